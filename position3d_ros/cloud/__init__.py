@@ -1,0 +1,1 @@
+"""Point clouds, and the formats that they arrive in."""

@@ -1,0 +1,1 @@
+"""Plain functions on arrays of points. Lengths are in metres."""

@@ -1,0 +1,34 @@
+"""Choosing tokens by position. `valid` [B, N] marks the real tokens of a padded batch."""
+
+import torch
+from torch import Tensor
+
+
+def farthest_points(xyz: Tensor, valid: Tensor, count: int) -> Tensor:
+    """Indices [B, min(count, N)] of well-spread points of `xyz` [B, N, 3]. Padding is taken last."""
+    batch, size = valid.shape
+    if count >= size:
+        return torch.arange(size, device=xyz.device).expand(batch, size)
+    rows = torch.arange(batch, device=xyz.device)
+    distance = torch.where(valid, torch.inf, -1.0)
+    chosen = []
+    for _ in range(count):
+        pick = distance.argmax(1)
+        chosen.append(pick)
+        distance = torch.minimum(distance, (xyz - xyz[rows, pick, None]).square().sum(-1))
+        distance[rows, pick] = -2.0
+    return torch.stack(chosen, 1)
+
+
+def nearest_mask(centres: Tensor, xyz: Tensor, valid: Tensor, count: int) -> Tensor:
+    """[B, Q, N]: the `count` real points of `xyz` [B, N, 3] nearest each of `centres` [B, Q, 3]."""
+    allowed = valid[:, None].expand(-1, centres.shape[1], -1)
+    if count >= xyz.shape[1]:
+        return allowed
+    distance = torch.cdist(centres.detach(), xyz).masked_fill(~allowed, torch.inf)
+    return torch.zeros_like(allowed).scatter(2, distance.topk(count, largest=False).indices, True) & allowed
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """Rows `index` [B, K] of `values` [B, N, ...]."""
+    return values[torch.arange(len(values), device=values.device)[:, None], index]

@@ -1,0 +1,58 @@
+"""Rendering points as a picture."""
+
+import numba
+import numpy as np
+
+
+@numba.njit(cache=True, nogil=True)
+def project(
+    xyz: np.ndarray, axes: np.ndarray, focal: float, width: int, height: int, near: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points of `xyz` [N, 3] that a camera at the origin sees beyond `near`, and their column, row and depth."""
+    index = np.empty(len(xyz), np.int64)
+    projected = np.empty((len(xyz), 3), np.float32)
+    count = 0
+    for i in range(len(xyz)):
+        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        depth = axes[2, 0] * x + axes[2, 1] * y + axes[2, 2] * z
+        across = focal * (axes[0, 0] * x + axes[0, 1] * y + axes[0, 2] * z)
+        down = focal * (axes[1, 0] * x + axes[1, 1] * y + axes[1, 2] * z)
+        if depth > near and abs(across) < 0.55 * width * depth and abs(down) < 0.55 * height * depth:
+            index[count] = i
+            projected[count, 0] = across / depth + (width - 1) / 2
+            projected[count, 1] = down / depth + (height - 1) / 2
+            projected[count, 2] = depth
+            count += 1
+    return index[:count], projected[:count]
+
+
+@numba.njit(cache=True, nogil=True)
+def splat(
+    projected: np.ndarray, values: np.ndarray, width: int, height: int, spacing: float, thickness: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Blend `values` [N, C] of projected points into a picture [H, W, C], and say which pixels [H, W] got any.
+
+    `spacing` is the distance between neighbouring points, in pixels. Points more than `thickness` behind the
+    nearest surface are hidden.
+    """
+    solid, reach, sharpness = 0.8 * spacing + 0.3, 1.6 * spacing + 0.5, 1 / (2 * (0.38 * spacing + 0.1) ** 2)
+    nearest = np.full((height, width), np.inf, np.float32)
+    picture = np.zeros((height, width, values.shape[1]), np.float32)
+    total = np.zeros((height, width), np.float32)
+    for blending in (False, True):
+        radius = reach if blending else solid
+        for i in range(len(projected)):
+            x, y, depth = projected[i, 0], projected[i, 1], projected[i, 2]
+            for row in range(max(0, int(np.ceil(y - radius))), min(height, int(np.floor(y + radius)) + 1)):
+                for column in range(max(0, int(np.ceil(x - radius))), min(width, int(np.floor(x + radius)) + 1)):
+                    squared = (column - x) ** 2 + (row - y) ** 2
+                    if squared > radius * radius:
+                        continue
+                    if not blending:
+                        nearest[row, column] = min(nearest[row, column], depth)
+                    elif depth < nearest[row, column] + thickness:
+                        weight = np.exp(-squared * sharpness)
+                        total[row, column] += weight
+                        for channel in range(values.shape[1]):
+                            picture[row, column, channel] += weight * values[i, channel]
+    return picture / np.maximum(total, np.float32(1e-12)).reshape(height, width, 1), total > 0

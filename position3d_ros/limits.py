@@ -1,0 +1,23 @@
+"""Limits on input, and their checks. Each refusal is quick."""
+
+from position3d_ros.errors import CloudError, TextError
+
+MAX_POINTS = 20_000_000
+MAX_CHARACTERS = 1000
+
+
+def check_point_count(count: int, max_points: int) -> None:
+    """Refuse a cloud over the limit, before any memory is spent on it."""
+    if count > max_points:
+        raise CloudError(f"the cloud has {count:,} points, over the limit of {max_points:,}: downsample or crop it")
+
+
+def check_text(text: str, max_characters: int) -> None:
+    if not isinstance(text, str):
+        raise TextError(f"the text must be a string, not {type(text).__name__}")
+    if len(text) > max_characters:
+        raise TextError(f"the text is too long: {len(text):,} characters, over the limit of {max_characters:,}")
+    if not any(character.isalnum() for character in text):
+        raise TextError('the text is blank: describe an object, such as "the mug left of the kettle"')
+    if any("\ud800" <= character <= "\udfff" for character in text):
+        raise TextError("the text is not valid UTF-8")
