@@ -1,0 +1,65 @@
+"""The front door: a cloud becomes a Scene, and a sentence on it a Result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
+from position3d_ros.models.loading import load_model
+from position3d_ros.models.result import Result, decide
+from position3d_ros.nn.devices import choose_device
+from position3d_ros.scene.detections import Detections
+from position3d_ros.scene.scene import Scene
+
+
+class Grounder:
+    """Finds the objects that sentences mean.
+
+    model: a model's name, or a training run's folder.
+    device: "auto", "cpu", "cuda" or "cuda:N".
+    """
+
+    def __init__(
+        self,
+        model: str | Path = "position3d-open",
+        device: str = "auto",
+        max_points: int = MAX_POINTS,
+        max_characters: int = MAX_CHARACTERS,
+    ) -> None:
+        self.device = choose_device(device)
+        self.model = load_model(model, self.device)
+        self.max_points, self.max_characters = max_points, max_characters
+
+    def encode(self, cloud: PointCloud) -> Scene:
+        """Do all the work that a cloud needs once. The scene keeps the cloud's arrays, so leave them unchanged."""
+        check_point_count(len(cloud), self.max_points)
+        cloud.check()
+        return self.model.encode(cloud)
+
+    def encode_objects(
+        self,
+        labels: Sequence[str],
+        centers: ArrayLike,
+        sizes: ArrayLike,
+        colors: ArrayLike | None = None,
+        viewpoint: ArrayLike | None = None,
+    ) -> Scene:
+        """A scene of a detector's axis-aligned boxes, z up. An object's id is its index.
+
+        centers, sizes: [N, 3], metres. colors: [N, 3], RGB from 0 to 255.
+        viewpoint: where "left" is seen from; by default the viewer looks along +y, so that left is -x.
+        """
+        return self.model.encode_objects(Detections.of(labels, centers, sizes, colors, viewpoint))
+
+    def warm_up(self) -> None:
+        """Compile and load what the first real cloud and sentence would otherwise wait for."""
+        x, y = np.mgrid[-0.1:0.1:0.005, -0.1:0.1:0.005].reshape(2, -1)
+        xyz = np.column_stack([x, y, 0.7 - 0.05 * (np.hypot(x, y) < 0.04)]).astype(np.float32)
+        self.ground(self.encode(PointCloud(xyz, np.full(xyz.shape, 128, np.uint8), viewpoint=(0, 0, 0))), "the can")
+
+    def ground(self, scene: Scene, text: str) -> Result:
+        check_text(text, self.max_characters)
+        return decide(scene, self.model.ground(scene, text))

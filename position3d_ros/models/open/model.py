@@ -1,0 +1,92 @@
+"""`position3d-open`, ready to serve."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.errors import TextError
+from position3d_ros.models.model import Prediction
+from position3d_ros.models.open.features import Geometry, describe_layout
+from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
+from position3d_ros.models.open.phrases import fill_channels, mark_words, read_spans
+from position3d_ros.models.position3d.query_generation import Words
+from position3d_ros.nn.checkpoints import load_network, read_tensors
+from position3d_ros.nn.image_encoder import ImageTextEncoder
+from position3d_ros.nn.text_encoder import MAX_PIECES, TextEncoder
+from position3d_ros.scene.appearance import Appearance, CropAppearance, LabelAppearance
+from position3d_ros.scene.detections import Detections
+from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
+from position3d_ros.scene.layout import Layout
+from position3d_ros.scene.scene import Scene
+from position3d_ros.scene.segmentation import segment
+from position3d_ros.scene.stopwatch import Stopwatch
+
+NAME = "position3d-open"
+GROUPING_FILE = "grouping.safetensors"
+DECODER_FILE = "decoder.safetensors"
+REFERENCE_FILE = "reference.safetensors"
+_MAX_PHRASES = 12  # each costs a pass of the large text encoder
+
+
+class Encoding(NamedTuple):
+    appearance: Appearance
+    tokens: EncodedScene
+
+
+class OpenModel:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self.device = device
+        self.grouping = load_network(folder / GROUPING_FILE, GroupingNetwork, GroupingConfig).to(device)
+        self.network = load_network(folder / DECODER_FILE, OpenNetwork, OpenConfig).to(device)
+        self.reference = read_tensors(folder / REFERENCE_FILE)[0]["nouns"].to(device, torch.float32)
+        self.text_encoder = TextEncoder(device)
+        self.image_encoder = ImageTextEncoder(device)
+
+    def encode(self, cloud: PointCloud) -> Scene:
+        stopwatch = Stopwatch()
+        found = segment(cloud, self.grouping, stopwatch)
+        appearance = CropAppearance(self.image_encoder, self.reference, found.views)
+        stopwatch.lap("appearance")
+        encoding = Encoding(appearance, self._tokens(found.layout))
+        stopwatch.lap("proxies")
+        return Scene(
+            cloud, found.viewpoint, found.axes, found.members, found.boxes, found.truncated, encoding, stopwatch.laps
+        )
+
+    def encode_objects(self, detections: Detections) -> Scene:
+        count = len(detections.labels)
+        encoding = Encoding(LabelAppearance(self.text_encoder, detections.labels), self._tokens(detections.layout))
+        members = [np.zeros(0, np.int64)] * count
+        return Scene(
+            None, detections.viewpoint, detections.axes, members, detections.boxes, np.zeros(count, bool), encoding
+        )
+
+    @torch.inference_mode()
+    def _tokens(self, layout: Layout) -> EncodedScene:
+        return self.network.encode(Geometry(*(values[None].to(self.device) for values in describe_layout(layout))))
+
+    @torch.inference_mode()
+    def ground(self, scene: Scene, text: str) -> Prediction:
+        encoded = self.text_encoder([text])
+        if encoded.valid.shape[1] >= MAX_PIECES:
+            raise TextError(f"the text is too long: it splits into {MAX_PIECES} word pieces or more")
+        words, tags = self.network.read(Words(encoded.features, encoded.valid))
+        spans = read_spans(tags[0].log_softmax(-1).cpu().numpy(), encoded.offsets[0], encoded.word_ids[0])[
+            :_MAX_PHRASES
+        ]
+        phrases = [text[span.start : span.end] for span in spans]
+        matches = scene.encoding.appearance.match(phrases) if phrases else np.zeros((0, len(scene.boxes)))
+        inputs = (mark_words(spans, encoded.offsets[0])[1], *fill_channels(spans, matches))
+        decoded = self.network.decode(
+            scene.encoding.tokens, words, *(torch.from_numpy(x)[None].to(self.device) for x in inputs)
+        )
+
+        last, seeds = decoded.layers[-1], decoded.queries.seeds[0].cpu().numpy()
+        # A detector's box is a whole thing, and so is a query's own segment at the least.
+        masks = last.masks[0].sigmoid().cpu().numpy() * (scene.cloud is not None)
+        masks[np.arange(len(seeds)), seeds] = 1
+        attention = torch.stack([layer.attention[0].mean(0) for layer in decoded.layers]).cpu().numpy()
+        return Prediction(masks, last.confidence[0].sigmoid().cpu().numpy(), attention, bool(decoded.several[0] > 0))

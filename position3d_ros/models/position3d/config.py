@@ -1,0 +1,30 @@
+"""Position3D's sizes and switches."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Position3DConfig:
+    """The defaults are the paper's (section 4.2). Every count is clamped to the number of tokens."""
+
+    width: int = 256  # d
+    heads: int = 8
+    feed_forward: int = 1024
+    relation_width: int = 128  # the hidden layer of Rel(.)
+    context_blocks: int = 3
+    proxies: int = 256  # N_key
+    queries: int = 128  # N_q
+    proxy_neighbours: int = 32  # K_s
+    decoder_neighbours: tuple[int, ...] = (128, 64, 32, 16)  # m, one for each decoder layer
+
+    # The ablations of Tables 3 and 4.
+    local_context: bool = True
+    spatial_interaction: bool = True
+    deformable: bool = True
+    relation_in_queries: bool = True
+    relation_in_decoder: bool = True
+
+    # Beyond the paper.
+    pair_features: int = 0  # further inputs to the decoder's Rel(.), for each pair of tokens
+    match_channels: int = 0  # phrase matches, which bias the decoder's attention
+    rich_relations: bool = False  # the decoder's Rel(.) reads the text, and feeds the values and the masks too

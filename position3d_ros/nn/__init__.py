@@ -1,0 +1,1 @@
+"""Pretrained encoders, small layers and checkpoints."""

@@ -1,0 +1,54 @@
+"""Checkpoints: one safetensors file for a network, whose metadata holds the format version and the config."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from position3d_ros.errors import ModelError, first_line
+
+VERSION = "1"
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    """Replace `path` in one step, so that an interrupted write loses nothing."""
+    partial = path.with_suffix(".partial")
+    metadata = {"version": VERSION, "facts": json.dumps(facts)}
+    save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
+    partial.chmod(0o644)
+    partial.replace(path)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and the facts that `write_tensors` stored."""
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+    except (OSError, SafetensorError) as error:
+        raise ModelError(f"cannot read the checkpoint {path}: {first_line(error)}") from error
+    if metadata.get("version") != VERSION:
+        raise ModelError(f"{path} has checkpoint version {metadata.get('version')}, but this release reads {VERSION}")
+    return tensors, json.loads(metadata["facts"])
+
+
+def save_network(path: Path, network: nn.Module, config: Any) -> None:
+    """Store the weights with the dataclass that the network was built from."""
+    write_tensors(path, network.state_dict(), asdict(config))
+
+
+def load_network(path: Path, build: Callable[[Any], Network], config_type: type) -> Network:
+    """Rebuild a network that `save_network` stored, ready for inference."""
+    tensors, config = read_tensors(path)
+    try:
+        network = build(config_type(**{key: tuple(v) if isinstance(v, list) else v for key, v in config.items()}))
+        network.load_state_dict(tensors)
+    except (TypeError, RuntimeError) as error:
+        raise ModelError(f"{path} does not fit its network: {first_line(error)}") from error
+    return network.eval()

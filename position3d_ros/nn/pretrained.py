@@ -1,0 +1,56 @@
+"""Getting pretrained encoders onto this machine."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download, try_to_load_from_cache
+from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import logging
+
+from position3d_ros.errors import ModelError, first_line
+
+_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str  # on the Hugging Face hub
+    variable: str  # an environment variable that may name a folder with the same files
+
+    def folder(self) -> Path:
+        """The user's folder, else the cached copy, else a fresh download. Only the last touches the network."""
+        if os.environ.get(self.variable):
+            folder = Path(os.environ[self.variable]).expanduser()
+            missing = [name for name in _FILES if not (folder / name).is_file()]
+            if missing:
+                raise ModelError(f"{self.variable} names {folder}, which lacks {', '.join(missing)} of {self.name}")
+            return folder
+        cached = [try_to_load_from_cache(self.name, name) for name in _FILES]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+        try:
+            return Path(snapshot_download(self.name, allow_patterns=_FILES))
+        except Exception as error:  # the hub's client lets its HTTP library's errors through
+            raise ModelError(
+                f"cannot download {self.name} ({first_line(error)}). On another machine run "
+                f"`hf download {self.name} --local-dir DIR`, copy DIR here, and set {self.variable}=DIR"
+            ) from error
+
+    def load(self, device: torch.device, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+        """The frozen model and its tokenizer."""
+        folder = self.folder()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            model = AutoModel.from_pretrained(folder, dtype=dtype, use_safetensors=True)
+            return model.to(device).eval().requires_grad_(False), AutoTokenizer.from_pretrained(folder)
+        except Exception as error:  # safetensors, tokenizers and transformers each have their own
+            raise ModelError(f"cannot load {self.name} from {folder}: {first_line(error)}") from error
+        finally:
+            logging.enable_progress_bar()
+
+
+SIGLIP = Pretrained("google/siglip2-base-patch16-224", "POSITION3D_IMAGE_ENCODER")
+MINILM = Pretrained("sentence-transformers/all-MiniLM-L6-v2", "POSITION3D_TEXT_ENCODER")

@@ -1,0 +1,1 @@
+"""What is worked out once per cloud: where things are, and what they look like."""

@@ -1,0 +1,110 @@
+"""The graph network that says which superpoints are one thing, and which way is up."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from position3d_ros.geometry.neighbours import unit
+from position3d_ros.nn.layers import mlp
+from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, squash
+
+ROLES = ("object", "support", "structure")
+_LEVEL_COSINE = 0.95  # normals this close to up belong to level surfaces
+
+
+@dataclass(frozen=True)
+class GroupingConfig:
+    width: int = 64  # of a node
+    edge_width: int = 32
+    rounds: int = 6  # of message passing
+
+
+class GraphInput(NamedTuple):
+    nodes: Tensor
+    edges: Tensor
+    first: Tensor
+    second: Tensor
+
+
+def graph_input(graph: Graph, up: np.ndarray | None) -> GraphInput:
+    """The graph's features, followed by those that need `up`, which are zero when it is unknown."""
+    direction = np.zeros(3) if up is None else up
+    height, step = graph.centres @ direction, graph.centres[graph.second] - graph.centres[graph.first]
+    rise = step @ direction
+    thickness = np.sqrt((graph.spreads @ direction @ direction).clip(0))
+    nodes = [np.full(len(height), direction.any()), graph.normals @ direction, squash(thickness, 0.004)]
+    edges = [squash(rise, 0.008), rise / (np.linalg.norm(step, axis=1) + 1e-6)]
+    return GraphInput(
+        torch.from_numpy(np.column_stack([graph.nodes, *nodes]).astype(np.float32)),
+        torch.from_numpy(np.column_stack([graph.edges, *edges]).astype(np.float32)),
+        torch.from_numpy(graph.first.astype(np.int64)),
+        torch.from_numpy(graph.second.astype(np.int64)),
+    )
+
+
+class _Round(nn.Module):
+    """Edges read their two ends; nodes take a gated mean of their neighbours, and a plain one of their edges."""
+
+    def __init__(self, width: int, edge_width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.source = nn.Linear(width, 2 * edge_width)
+        self.target = nn.Linear(width, edge_width, bias=False)
+        self.edge = nn.Linear(edge_width, edge_width, bias=False)
+        self.update = mlp(width + 2 * edge_width, 2 * width, width)
+
+    def forward(
+        self, nodes: Tensor, edges: Tensor, first: Tensor, second: Tensor, degree: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        def gather(values: Tensor) -> Tensor:
+            return values.new_zeros(len(nodes), values.shape[1]).index_add_(0, first, values)
+
+        normed = self.norm(nodes)
+        key, message = (part.index_select(0, second) for part in self.source(normed).chunk(2, 1))
+        mixed = self.edge(edges) + key + self.target(normed).index_select(0, first)
+        gate, change = mixed.sigmoid(), mixed.relu()
+        heard = gather(gate * message) / (gather(gate) + 0.1)
+        return nodes + self.update(torch.cat([normed, heard, gather(change) / degree], 1)), edges + change
+
+
+class GroupingNetwork(nn.Module):
+    def __init__(self, config: GroupingConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.node_input = mlp(NODE_FEATURES + 3, config.width, config.width)
+        self.edge_input = mlp(EDGE_FEATURES + 2, 2 * config.edge_width, config.edge_width)
+        self.rounds = nn.ModuleList(_Round(config.width, config.edge_width) for _ in range(config.rounds))
+        self.norm = nn.LayerNorm(config.width)
+        self.role = mlp(config.width, config.width, len(ROLES))
+        self.signature = nn.Linear(config.width, config.edge_width)
+        self.same = mlp(2 * config.edge_width, 2 * config.edge_width, 1)
+
+    def forward(self, graph: GraphInput) -> tuple[Tensor, Tensor]:
+        """Logits that each edge [E/2] lies within one thing, and of each node's role [S, 3]."""
+        nodes, edges = self.node_input(graph.nodes), self.edge_input(graph.edges)
+        degree = torch.bincount(graph.first, minlength=len(nodes))[:, None] + 1.0
+        for layer in self.rounds:
+            nodes, edges = layer(nodes, edges, graph.first, graph.second, degree)
+        nodes, half = self.norm(nodes), len(edges) // 2
+        signature = self.signature(nodes)
+        unlike = signature.index_select(0, graph.first[:half]) - signature.index_select(0, graph.second[:half])
+        return self.same(torch.cat([(edges[:half] + edges[half:]) / 4, unlike.abs()], 1))[:, 0], self.role(nodes)
+
+    @torch.inference_mode()
+    def predict(self, graph: Graph, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """`forward`, as probabilities."""
+        device = self.signature.weight.device
+        same, roles = self(GraphInput(*(tensor.to(device) for tensor in graph_input(graph, up))))
+        return same.sigmoid().cpu().numpy(), roles.softmax(1).cpu().numpy()
+
+    def find_up(self, graph: Graph) -> np.ndarray:
+        """The normal that most of the supporting surfaces share."""
+        weight = self.predict(graph, None)[1][:, ROLES.index("support")] * graph.voxels + 1e-9
+        candidates = graph.normals[np.argsort(-weight)[:200]]
+        up = candidates[((candidates @ graph.normals.T > _LEVEL_COSINE) @ weight).argmax()]
+        for _ in range(3):
+            up = unit(((graph.normals @ up > _LEVEL_COSINE) * weight) @ graph.normals)
+        return up if up.any() else np.array([0.0, 0.0, 1.0])

@@ -1,0 +1,132 @@
+"""From a cloud to its segments, their layout and their views."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.geometry.boxes import Box, upright_box
+from position3d_ros.geometry.camera import look_at
+from position3d_ros.geometry.neighbours import dot, unit
+from position3d_ros.geometry.voxels import group_mean, group_members
+from position3d_ros.scene.colours import colour_shares
+from position3d_ros.scene.extent import level_voxels, rest_on_support, without_strays
+from position3d_ros.scene.graph import build_graph
+from position3d_ros.scene.grouping import ROLES, GroupingNetwork
+from position3d_ros.scene.layout import Layout
+from position3d_ros.scene.segments import find_segments
+from position3d_ros.scene.stopwatch import Stopwatch
+from position3d_ros.scene.surface import Surface, build_surface
+from position3d_ros.scene.viewer import Viewer, find_viewer
+from position3d_ros.scene.views import View, cut_view, render_view
+
+_MAX_RENDERED = 600_000  # points; more add nothing to a 224-pixel view
+_MAX_RENDERED_OWN = 60_000  # a segment with more is rendered from its voxels
+_BORDER = 0.008  # of the view's width
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    viewpoint: np.ndarray
+    axes: np.ndarray  # rows: the viewer's right, ahead and up
+    members: list[np.ndarray]  # indices into the flattened cloud
+    boxes: list[Box]  # in the cloud's frame
+    truncated: np.ndarray
+    layout: Layout
+    views: list[View]
+
+
+def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -> Segmentation:
+    """For a cloud that has passed `check`."""
+    viewer, valid = find_viewer(cloud), np.flatnonzero(cloud.valid())
+    points = cloud.select(valid)
+    xyz = (points.xyz - viewer.position.astype(points.xyz.dtype)).astype(np.float32, copy=False)
+    surface = build_surface(xyz, points.rgb)
+    stopwatch.lap("voxels")
+    graph, voxel_node = build_graph(surface)
+    stopwatch.lap("superpoints")
+    up = network.find_up(graph) if viewer.up is None else viewer.up
+    segments = find_segments(graph, *network.predict(graph, up))
+    stopwatch.lap("grouping")
+
+    axes, count = viewer.level_axes(up), len(segments)
+    voxel_segment = np.append(segments.node_segment, -1)[voxel_node]
+    is_object = segments.roles[:, ROLES.index("object")] > 0.5
+    voxel_segment, seen, resting = _measure(surface, axes, voxel_segment, is_object)
+    point_segment = voxel_segment[surface.point_voxel]
+    members = [valid[indices] for indices in group_members(point_segment, count)]
+    kept = voxel_segment >= 0
+    colours = group_mean(colour_shares(surface.lab[kept]), voxel_segment[kept], count) * (cloud.rgb is not None)
+    layout = Layout.of(seen, colours, segments.roles, segments.affinity)
+    boxes = [box.transformed(axes.T, viewer.position) for box in resting]
+    truncated = _truncated(cloud, viewer, members, surface, voxel_segment)
+    stopwatch.lap("boxes")
+
+    if viewer.has_picture and cloud.rgb is not None:
+        photograph = Image.fromarray(cloud.rgb)
+        views = [cut_view(photograph, indices) for indices in members]
+    else:
+        views = _render(xyz, points.rgb, surface, voxel_segment, count, unit(axes[2] + 0.1 * axes[1]))
+    stopwatch.lap("views")
+    return Segmentation(viewer.position, axes, members, boxes, truncated, layout, views)
+
+
+def _measure(
+    surface: Surface, axes: np.ndarray, voxel_segment: np.ndarray, is_object: np.ndarray
+) -> tuple[np.ndarray, list[Box], list[Box]]:
+    """The voxels' segments less stray depth, the boxes of what is seen, and those boxes resting on their supports."""
+    xyz = surface.xyz @ axes.T * surface.scale
+    sparseness, cleaned, seen = surface.distances.sum(1) / surface.size, voxel_segment.copy(), []
+    for voxels in group_members(voxel_segment, len(is_object)):
+        keep = without_strays(xyz[voxels], sparseness[voxels], surface.scale)
+        cleaned[voxels[~keep]] = -1
+        seen.append(upright_box(xyz[voxels[keep]]))
+    level = xyz[level_voxels(surface.normals @ axes.T) & ~np.append(is_object, False)[voxel_segment]]
+    objects = [box for box, flag in zip(seen, is_object, strict=True) if flag]
+    resting = [
+        rest_on_support(box, level, objects, surface.scale) if flag else box
+        for box, flag in zip(seen, is_object, strict=True)
+    ]
+    return cleaned, seen, resting
+
+
+def _truncated(
+    cloud: PointCloud, viewer: Viewer, members: list[np.ndarray], surface: Surface, voxel_segment: np.ndarray
+) -> np.ndarray:
+    """Whether each segment reaches the edge of the picture or, without one, the edge of the directions that hold points."""
+    if viewer.has_picture:
+        valid = cloud.valid().reshape(cloud.shape)
+        # Registered depth stops short of the picture's own edge.
+        rows, columns = np.flatnonzero(valid.any(1)), np.flatnonzero(valid.any(0))
+        margin = max(1, round(_BORDER * cloud.shape[1]))
+        inner = np.zeros(cloud.shape, bool)
+        inner[rows[0] + margin : rows[-1] + 1 - margin, columns[0] + margin : columns[-1] + 1 - margin] = True
+        return np.array([not inner.ravel()[indices].all() for indices in members])
+    if viewer.picture_up is None:  # a map has no edge of view
+        return np.zeros(len(members), bool)
+    local = surface.xyz @ look_at(viewer.gaze, viewer.picture_up).T
+    seen = local[:, :2] / local[:, 2:].clip(1e-3)
+    margin = _BORDER * np.ptp(seen[:, 0])
+    outer = ((seen < seen.min(0) + margin) | (seen > seen.max(0) - margin)).any(1)
+    return np.isin(np.arange(len(members)), voxel_segment[outer])
+
+
+def _render(
+    xyz: np.ndarray, rgb: np.ndarray | None, surface: Surface, voxel_segment: np.ndarray, count: int, up: np.ndarray
+) -> list[View]:
+    voxels = (surface.xyz * surface.scale).astype(np.float32)
+    if rgb is None:  # shade the surface like a plaster cast
+        shaded = np.repeat(70 + 170 * dot(surface.normals, unit(0.6 * up - unit(voxels))).clip(0)[:, None], 3, axis=1)
+        return [render_view(voxels, shaded, voxel_segment == i, up) for i in range(count)]
+    chosen = (
+        slice(None) if len(xyz) <= _MAX_RENDERED else np.random.default_rng(0).integers(len(xyz), size=_MAX_RENDERED)
+    )
+    xyz, rgb, point_segment = xyz[chosen], rgb[chosen], voxel_segment[surface.point_voxel[chosen]]
+    sizes = np.bincount(point_segment + 1, minlength=count + 1)[1:]
+    return [
+        render_view(xyz, rgb, point_segment == i, up)
+        if 10 < size < _MAX_RENDERED_OWN
+        else render_view(voxels, surface.rgb, voxel_segment == i, up)
+        for i, size in enumerate(sizes)
+    ]

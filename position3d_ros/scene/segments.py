@@ -1,0 +1,100 @@
+"""From the grouping network's edge probabilities to segments."""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+
+from position3d_ros.geometry.voxels import group_sum
+from position3d_ros.scene.graph import Graph
+from position3d_ros.scene.grouping import ROLES
+
+CUT = 0.65  # groups whose edges average less than this stay apart
+MAX_SEGMENTS = 24
+_MIN_VOXELS = 25
+_MAX_SUPPORTS = 2
+_MIN_SALIENCE = 0.2  # of the most salient object's
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """The things worth naming, the most salient first."""
+
+    node_segment: np.ndarray  # [nodes]; -1 for what was left out
+    roles: np.ndarray  # [S, 3]
+    affinity: np.ndarray  # [S, S]
+    salience: np.ndarray  # [S]
+
+    def __len__(self) -> int:
+        return len(self.roles)
+
+
+def average_linkage(
+    count: int, first: np.ndarray, second: np.ndarray, same: np.ndarray, weight: np.ndarray, cut: float
+) -> np.ndarray:
+    """Join the two groups whose edges have the highest weighted mean, until none reaches `cut`. Returns labels [count]."""
+    links: list[dict[int, tuple[float, float]]] = [{} for _ in range(count)]  # neighbour -> (sum, weight)
+    queue = []
+    for a, b, p, w in zip(first.tolist(), second.tolist(), same.tolist(), weight.tolist(), strict=True):
+        links[a][b] = links[b][a] = link = (p * w, w)
+        if p >= cut:
+            queue.append((-p, a, b, link))
+    heapq.heapify(queue)
+    merges = []
+    while queue:
+        _, a, b, link = heapq.heappop(queue)
+        if links[a].get(b) is not link:  # outdated by an earlier merge
+            continue
+        if len(links[a]) < len(links[b]):
+            a, b = b, a
+        del links[a][b], links[b][a]
+        for other, (total, mass) in links[b].items():
+            del links[other][b]
+            known_total, known_mass = links[a].get(other, (0.0, 0.0))
+            links[a][other] = links[other][a] = link = (total + known_total, mass + known_mass)
+            if link[0] >= cut * link[1]:
+                heapq.heappush(queue, (-link[0] / link[1], a, other, link))
+        links[b] = {}
+        merges.append((a, b))
+    root = np.arange(count)
+    for a, b in reversed(merges):
+        root[b] = root[a]
+    return np.unique(root, return_inverse=True)[1]
+
+
+def find_segments(graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: float = CUT) -> Segments:
+    """Group the nodes, and keep the groups that a sentence is likely to mention."""
+    first, second = graph.first[: len(same)], graph.second[: len(same)]
+    weight = 1 + np.sqrt(graph.contact[: len(same)])
+    group = average_linkage(len(graph.nodes), first, second, same, weight, cut)
+    count = int(group.max()) + 1
+    voxels = np.bincount(group, graph.voxels)
+    sums = group_sum(np.hstack([node_roles, graph.centres]) * graph.voxels[:, None], group, count)
+    roles, centres = np.hsplit(sums / voxels[:, None], [len(ROLES)])
+
+    salience = _salience(voxels, roles, centres)
+    kept = np.argsort(-salience, kind="stable")[:MAX_SEGMENTS]
+    kept = kept[salience[kept] >= _MIN_SALIENCE * salience.max()]
+    rank = np.full(count, -1)
+    rank[kept] = np.arange(len(kept))
+    a, b = rank[group[first]], rank[group[second]]
+    crossing = (a != b) & (np.minimum(a, b) >= 0)
+    totals = group_sum(
+        np.column_stack([same * weight, weight])[crossing], (a * len(kept) + b)[crossing], len(kept) ** 2
+    )
+    totals = totals.reshape(len(kept), len(kept), 2)
+    totals = totals + totals.transpose(1, 0, 2)
+    return Segments(rank[group], roles[kept], totals[..., 0] / np.maximum(totals[..., 1], 1), salience[kept])
+
+
+def _salience(voxels: np.ndarray, roles: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """High for well-seen objects near the viewer, and for the largest supports."""
+    ranges = np.linalg.norm(centres, axis=1)
+    nearness = 1 / (1 + (ranges / 1.5) ** 4)
+    seen = np.where(voxels >= _MIN_VOXELS, voxels / (voxels + 150), 1e-4)
+    salience = (roles[:, ROLES.index("object")] + 0.1) * seen * nearness
+    support = roles[:, ROLES.index("support")]
+    largest = np.argsort(-support * voxels * nearness)[:_MAX_SUPPORTS]
+    largest = largest[(support[largest] > 0.5) & (voxels[largest] > 0.02 * voxels.sum())]
+    salience[largest] = np.maximum(salience[largest], 0.6 * salience.max())
+    return salience

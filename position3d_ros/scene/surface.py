@@ -1,0 +1,60 @@
+"""A cloud thinned to voxels, with normals and neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from skimage.color import rgb2lab
+
+from position3d_ros.geometry.neighbours import nearest, normals
+from position3d_ros.geometry.voxels import group_mean, voxelise
+
+VOXEL_SIZE = 0.004  # m, near the viewpoint
+VOXEL_GROWTH = 0.005  # m per m of range
+MAX_VOXELS = 120_000
+NEIGHBOURS = 10
+_NORMAL_NEIGHBOURS = 16
+_TABLETOP_RANGE = 1.3  # m; a scene whose nearest quarter lies beyond this is scaled down to it
+GREY = 160  # stands in for missing colour
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Voxels, with the viewpoint at the origin. Lengths times `scale` are metres."""
+
+    xyz: np.ndarray  # [V, 3]
+    rgb: np.ndarray  # [V, 3], 0 to 255
+    lab: np.ndarray  # [V, 3], CIELAB
+    normals: np.ndarray  # [V, 3], facing the viewpoint
+    size: np.ndarray  # [V], the voxel's edge
+    neighbours: np.ndarray  # [V, K]
+    distances: np.ndarray  # [V, K]
+    point_voxel: np.ndarray  # [N]
+    scale: float
+
+
+def build_surface(xyz: np.ndarray, rgb: np.ndarray | None) -> Surface:
+    """Thin finite points [N, 3], given relative to the viewpoint."""
+    ranges = np.linalg.norm(xyz[:: 1 + len(xyz) // 50_000], axis=1)
+    scale = max(1.0, float(np.percentile(ranges, 25)) / _TABLETOP_RANGE)
+    coarseness = scale
+    growth = VOXEL_GROWTH
+    while True:
+        point_voxel, size = voxelise(xyz, VOXEL_SIZE * coarseness, growth)
+        if len(size) <= MAX_VOXELS:
+            break
+        excess = 1.1 * np.sqrt(len(size) / MAX_VOXELS)
+        coarseness, growth = coarseness * excess, growth * excess
+    centres = group_mean(xyz, point_voxel, len(size)) / scale
+    colours = np.full_like(centres, GREY) if rgb is None else group_mean(rgb, point_voxel, len(size))
+    distances, neighbours = nearest(centres, _NORMAL_NEIGHBOURS)
+    return Surface(
+        xyz=centres,
+        rgb=colours,
+        lab=rgb2lab(colours.astype(np.float32) / 255),
+        normals=normals(centres, np.ascontiguousarray(neighbours)),
+        size=size / scale,
+        neighbours=neighbours[:, :NEIGHBOURS],
+        distances=distances[:, :NEIGHBOURS],
+        point_voxel=point_voxel,
+        scale=scale,
+    )

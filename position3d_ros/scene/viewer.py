@@ -1,0 +1,99 @@
+"""Where a cloud was seen from. A given viewpoint is used as it is; no frame's axes are taken on trust."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.geometry.camera import fit_camera, perpendicular
+from position3d_ros.geometry.neighbours import nearest, unit
+from position3d_ros.geometry.planes import largest_plane
+
+_SAMPLES = 6000
+_STEP = 0.04  # of the range; neighbours in a view that differ by more lie on different surfaces
+_ELEVATION = np.radians(40)  # of a viewpoint that has to be guessed
+_AZIMUTHS = np.radians(np.arange(0, 360, 30))
+_STEEP = 0.3  # the sine of the angle from the vertical within which a camera looks straight down
+
+
+@dataclass(frozen=True, eq=False)
+class Viewer:
+    """In the cloud's frame."""
+
+    position: np.ndarray
+    gaze: np.ndarray  # a unit vector
+    picture_up: np.ndarray | None = None  # towards the top of the camera's picture, if that is known
+    has_picture: bool = False  # whether the cloud's grid is a photograph
+    up: np.ndarray | None = None  # if it was given, or the frame shows it
+
+    def level_axes(self, up: np.ndarray) -> np.ndarray:
+        """The viewer's right, ahead and up, as rows."""
+        ahead = self.gaze
+        if self.picture_up is not None and np.linalg.norm(np.cross(self.gaze, up)) < _STEEP:
+            ahead = self.picture_up
+        ahead = perpendicular(ahead, up)
+        return np.stack([np.cross(ahead, up), ahead, up])
+
+
+def find_viewer(cloud: PointCloud) -> Viewer:
+    """The viewer of a cloud that has passed `check`."""
+    valid = cloud.valid()
+    indices = np.flatnonzero(valid)
+    indices = np.random.default_rng(0).choice(indices, min(len(indices), _SAMPLES), replace=False)
+    sample = cloud.xyz.reshape(-1, 3)[indices].astype(np.float64)
+    position, up = cloud.viewpoint, cloud.up
+
+    camera = fit_camera(np.where(valid.reshape(*cloud.shape, 1), cloud.xyz, np.nan)) if cloud.xyz.ndim == 3 else None
+    if camera is not None:
+        centre, (_, down, forward) = camera
+        # The fit finds the origin only roughly.
+        centre = centre * (np.linalg.norm(centre) > 0.01)
+        if position is None or np.linalg.norm(position - centre) < 0.1:
+            return Viewer(centre if position is None else position, forward, -down, True, up)
+    if position is None:
+        position, up = _guess_position(sample, up)
+    gaze = unit(unit(sample - position).mean(0))
+    if not position.any() and gaze[2] > 0.85 and (sample[:, 2] > 0).all():  # an optical frame
+        return Viewer(position, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]), camera is not None, up)
+    return Viewer(position, gaze if gaze.any() else np.array([1.0, 0, 0]), None, camera is not None, up)
+
+
+def _overlap(xyz: np.ndarray, position: np.ndarray) -> float:
+    """The share of points that lie before or behind their neighbour in a view; least from where they were seen."""
+    ranges = np.linalg.norm(xyz - position, axis=1)
+    neighbour = nearest(unit(xyz - position), 1)[1][:, 0]
+    return float(np.mean(np.abs(ranges - ranges[neighbour]) > _STEP * ranges))
+
+
+def _guess_position(xyz: np.ndarray, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The origin if the cloud looks like a sensor's view from there, else the clearest view from above. Also up, if known."""
+    middle = np.median(xyz, axis=0)
+    radius = float(np.percentile(np.linalg.norm(xyz - middle, axis=1), 80))
+    point, normal = largest_plane(xyz, 0.01 * radius)
+    ranges = np.linalg.norm(xyz, axis=1)
+    # A sensor keeps its distance, looks one way, and does not lie in the surface that it sees.
+    outside = np.percentile(ranges, 0.5) > 0.1 and np.linalg.norm(unit(xyz).mean(0)) > 0.6
+    outside = outside and abs(point @ normal) > 0.1 * np.median(ranges)
+    from_origin = _overlap(xyz, np.zeros(3)) if outside else 1.0
+
+    height = (xyz - point) @ normal
+    near = (np.abs(height) > 0.03 * radius) & (np.abs(height) < 0.4 * radius)
+    side = normal * (-1 if np.sign(height[near]).sum() < 0 else 1)  # where things stand
+    # A map or a robot's base has z up (REP 103), so its largest plane is level or upright.
+    level, upright = abs(normal[2]) > 0.995 and side[2] > 0, abs(normal[2]) < 0.03
+    above = side if up is None else up
+    if up is None and (level or (upright and not outside)):
+        above = np.array([0.0, 0, 1])
+    if outside and up is not None and point @ up > 0 and abs(normal @ up) > 0.95:  # the origin is under the table
+        from_origin = 1.0
+
+    back = perpendicular(-middle if outside or np.linalg.norm(middle) > radius else np.array([0.0, -1, 0]), above)
+    around = np.cos(_AZIMUTHS)[:, None] * back + np.sin(_AZIMUTHS)[:, None] * np.cross(above, back)
+    candidates = middle + max(2 * radius, 0.5) * (np.cos(_ELEVATION) * around + np.sin(_ELEVATION) * above)
+    overlaps = np.array([_overlap(xyz, candidate) for candidate in candidates])
+    behind_things = point @ side > 0 and level and np.abs(np.sign(height[near]).mean() if near.any() else 0) > 0.8
+    if from_origin < 1.5 * overlaps.min() + 0.01 and not behind_things:
+        return np.zeros(3), up
+    # Without evidence for another side, the viewer stands on the origin's.
+    best = np.argmin(overlaps + 0.005 * (1 - np.cos(_AZIMUTHS)))
+    return candidates[best], above if up is not None or above[2] == 1 else None

@@ -1,0 +1,74 @@
+"""A square picture of each segment: cut from the camera's photograph, or rendered from the points."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from position3d_ros.geometry.camera import look_at
+from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.splatting import project, splat
+from position3d_ros.nn.image_encoder import CROP_SIZE, PATCHES
+from position3d_ros.scene.surface import GREY
+
+MARGIN = 1.16  # a crop's side, over its object's
+_OVERSAMPLING = 2.0  # rendered pixels between neighbouring points
+_SPACING_SAMPLES = 300
+
+
+class View(NamedTuple):
+    rgb: np.ndarray  # [224, 224, 3], uint8
+    coverage: np.ndarray  # [14, 14], the segment's share of each patch
+
+
+def cut_view(photograph: Image.Image, indices: np.ndarray) -> View:
+    """Around the pixels at flat `indices`."""
+    rows, columns = np.divmod(indices, photograph.width)
+    side = int(max(np.ptp(rows), np.ptp(columns)) * MARGIN) + 4
+    top, left = (int(rows.min() + rows.max()) - side + 2) // 2, (int(columns.min() + columns.max()) - side + 2) // 2
+    square = Image.new("RGB", (side, side), (GREY,) * 3)
+    square.paste(photograph, (-left, -top))
+    mask = np.zeros((side, side), bool)
+    mask[rows - top, columns - left] = True
+    return _view(square, mask)
+
+
+def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray) -> View:
+    """The points under the mask `member` [N], with what is around and behind them, as seen from the origin."""
+    own = xyz[member]
+    axes = look_at(unit(own).mean(0), up)
+    for _ in range(2):  # aim at the middle of its outline
+        local = own @ axes.T
+        depth = local[:, 2].clip(0.3 * np.linalg.norm(local, axis=1) + 1e-6)
+        low, high = (local[:, :2] / depth[:, None]).min(0), (local[:, :2] / depth[:, None]).max(0)
+        axes = look_at(np.array([*(low + high) / 2, 1]) @ axes, up)
+    distance, spacing = float(np.median(depth)), point_spacing(own)
+    field = float((high - low).max()) * MARGIN + 2 * spacing / distance
+    side = int(np.clip(_OVERSAMPLING * field * distance / spacing, 16, CROP_SIZE))
+    index, projected = project(xyz, axes, side / field, side, side, 0.8 * float(depth.min()))
+    values = np.column_stack([rgb[index], member[index]]).astype(np.float32)
+    picture, covered = splat(
+        projected, values, side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
+    )
+    gap, nearest = ndimage.distance_transform_edt(~covered, return_indices=True)
+    fade = np.exp(-gap / (0.04 * side))[..., None]
+    filled = picture[tuple(nearest)][..., :3] * fade + GREY * (1 - fade)
+    return _view(Image.fromarray(filled.round().astype(np.uint8)), picture[..., 3] > 0.5)
+
+
+def point_spacing(xyz: np.ndarray) -> float:
+    """The side of the square of surface that falls to each point, as the origin sees it."""
+    neighbours = min(9, len(xyz))
+    seen = unit(xyz) * np.median(np.linalg.norm(xyz, axis=1))
+    tree = KDTree(seen, balanced_tree=False, compact_nodes=False)
+    distances = tree.query(seen[:: 1 + len(xyz) // _SPACING_SAMPLES], [neighbours])[0]
+    return max(float(np.percentile(distances, 70) * np.sqrt(np.pi / neighbours)), 1e-4)
+
+
+def _view(picture: Image.Image, mask: np.ndarray) -> View:
+    coverage = Image.fromarray(ndimage.binary_fill_holes(mask).astype(np.float32)).resize(
+        (PATCHES,) * 2, Image.Resampling.BOX
+    )
+    return View(np.asarray(picture.resize((CROP_SIZE,) * 2, Image.Resampling.BICUBIC)), np.asarray(coverage))
