@@ -1,0 +1,61 @@
+"""`position3d evaluate`."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from tabulate import tabulate
+
+from position3d_ros.cli.outputs import PICTURES, check_output
+from position3d_ros.data.benchmarks import Benchmark
+from position3d_ros.errors import DataError
+from position3d_ros.evaluation.forms import FORMS
+from position3d_ros.evaluation.scores import PARTS, RIGHT_IOU, evaluate
+from position3d_ros.grounder import Grounder
+from position3d_ros.plots.failures import FailureSheet
+
+_ROWS = {
+    "miou": "all",
+    "mean_over_kinds": "mean over kinds",
+    "relations_and_superlatives": "relations and superlatives",
+    "segment_iou": "mean best IoU of the segments",
+    "found": "share answered FOUND",
+    "found_right": f"share of those over IoU {RIGHT_IOU}",
+}
+
+
+def run(options: Namespace) -> None:
+    check_output(options.failures, PICTURES)
+    benchmark, sheet = Benchmark(options.data), FailureSheet()
+    if options.failures and benchmark.format == "layouts":
+        raise DataError("layouts have no points to draw; leave out --failures")
+    forms = (options.form,) if options.form else FORMS
+    scores = evaluate(
+        Grounder(options.model, options.device), benchmark, options.part, forms, sheet.add if options.failures else None
+    )
+    parts = PARTS if options.part == "all" else (options.part,)
+    summaries = {part: {form: scores[form].summary(part) for form in scores} for part in parts}
+    if options.json:
+        outcomes = {form: [asdict(outcome) for outcome in scores[form].outcomes] for form in scores}
+        first = next(iter(summaries[parts[0]].values()))
+        print(json.dumps({"format": benchmark.format, "miou": first["miou"], "parts": summaries, "outcomes": outcomes}))
+    else:
+        metric = "accuracy" if benchmark.format == "layouts" else "mIoU"
+        print("\n\n".join(_table(f"{metric}, {part} scenes", by_form) for part, by_form in summaries.items()))
+    if len(sheet):
+        sheet.save(options.failures)
+
+
+def _table(title: str, by_form: dict[str, dict[str, Any]]) -> str:
+    first = next(iter(by_form.values()))
+    rows = [
+        [kind, row["sentences"], *(form["kinds"][kind]["miou"] for form in by_form.values())]
+        for kind, row in first["kinds"].items()
+    ]
+    for key, label in _ROWS.items():
+        if first[key] is not None:
+            rows.append(
+                [label, first["sentences"] if key == "miou" else None, *(form[key] for form in by_form.values())]
+            )
+    return str(tabulate(rows, [title, "sentences", *by_form], floatfmt=".3f"))

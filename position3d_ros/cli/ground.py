@@ -1,0 +1,102 @@
+"""`position3d ground`."""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from position3d_ros.cli.outputs import PICTURES, check_output
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.errors import CloudError, first_line
+from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
+from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status
+
+
+def run(options: Namespace) -> None:
+    check_text(options.text, MAX_CHARACTERS)
+    check_output(options.picture, PICTURES, options.cloud, options.color)
+    check_output(options.out, (".ply",), options.cloud)
+    cloud = _read(options)
+    cloud.check()
+
+    from position3d_ros.grounder import Grounder  # only now: torch takes seconds to import
+
+    grounder = Grounder(options.model, options.device)
+    scene = grounder.encode(cloud)
+    result = grounder.ground(scene, options.text)
+    print(json.dumps(_as_json(result)) if options.json else _as_text(result))
+    if options.out and result.objects:
+        cloud.select(result.mask.ravel()).write(options.out)
+    elif options.out:
+        print(f"position3d: {options.out} was not written, since the answer is {result.status.name}", file=sys.stderr)
+    if options.picture:
+        from position3d_ros.plots.pictures import Highlight, Overview, Panel, save_panels
+
+        shown = result.objects
+        if result.status is Status.AMBIGUOUS:
+            shown = [
+                found for found in result.alternatives if found.score >= RIVAL_RATIO * result.alternatives[0].score
+            ]
+        highlights = [Highlight.of(scene, found) for found in shown]
+        save_panels([Panel(Overview.of(scene), options.text, result.status.name, highlights)], options.picture)
+
+
+def _read(options: Namespace) -> PointCloud:
+    if options.intrinsics:
+        fx, fy, cx, cy = options.intrinsics
+        rgb = _image(options.color, "RGB") if options.color else None
+        cloud = PointCloud.from_depth(
+            _image(options.cloud), [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], rgb, options.depth_scale
+        )
+    elif options.color or options.depth_scale or options.cloud.suffix.lower() in (".png", ".pgm", ".tif", ".tiff"):
+        raise CloudError("a depth image needs --intrinsics FX FY CX CY")
+    else:
+        cloud = PointCloud.read(options.cloud)
+    return PointCloud(cloud.xyz, cloud.rgb, options.up, options.viewpoint or cloud.viewpoint)
+
+
+def _image(path: Path, mode: str | None = None) -> np.ndarray:
+    try:
+        with Image.open(path) as image:
+            check_point_count(image.width * image.height, MAX_POINTS)
+            return np.asarray(image.convert(mode) if mode else image)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise CloudError(f"cannot read {path}: {first_line(error)}") from error
+
+
+def _as_json(result: Result) -> dict[str, Any]:
+    def described(found: GroundedObject) -> dict[str, Any]:
+        return {
+            "id": found.id,
+            "score": found.score,
+            "points": len(found.indices),
+            "centroid": found.centroid.tolist(),
+            "box": {name: getattr(found.box, name).tolist() for name in ("center", "size", "rotation")},
+            "truncated": found.truncated,
+        }
+
+    return {
+        "status": result.status.name,
+        "message": result.message,
+        "objects": [described(found) for found in result.objects],
+        "alternatives": [described(found) for found in result.alternatives],
+    }
+
+
+def _as_text(result: Result) -> str:
+    lines = [f"{result.status.name}: {result.message}"]
+    for label, group in (("object", result.objects), ("alternative", result.alternatives)):
+        for found in group:
+            centroid, size = (
+                ", ".join(f"{x:.3f}" for x in found.centroid),
+                " x ".join(f"{x:.3f}" for x in found.box.size),
+            )
+            cut = ", cut off by the view" if found.truncated else ""
+            lines.append(
+                f"  {label} {found.id}: score {found.score:.2f}, centroid ({centroid}), box {size} m, {len(found.indices):,} points{cut}"
+            )
+    return "\n".join(lines)

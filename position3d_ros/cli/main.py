@@ -1,0 +1,84 @@
+"""The command line. A command's module is imported only when it runs, so that help and refusals come at once."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from position3d_ros import __version__
+from position3d_ros.errors import Position3DError
+
+_DEFAULT_MODEL = "position3d-open"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        import_module(f"position3d_ros.cli.{options.command}").run(options)
+    except (Position3DError, OSError) as error:
+        print(f"position3d: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return integer
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="position3d", description="Find the object that a sentence means in a point cloud."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    serving = argparse.ArgumentParser(add_help=False)
+    serving.add_argument("--model", default=_DEFAULT_MODEL, metavar="NAME|RUN", help="default: %(default)s")
+    serving.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    serving.add_argument("--json", action="store_true", help="print JSON")
+
+    ground = commands.add_parser("ground", parents=[serving], help="answer one sentence")
+    ground.add_argument("cloud", type=Path, help="a PCD or PLY file in metres, or with --intrinsics a depth image")
+    ground.add_argument("text", help='such as "the mug left of the kettle"')
+    ground.add_argument("--picture", type=Path, metavar="OUT.png", help="save a picture of the answer")
+    ground.add_argument("--out", type=Path, metavar="OBJECT.ply", help="save the object's points, if it is found")
+    ground.add_argument("--up", type=float, nargs=3, metavar=("X", "Y", "Z"), help="default: estimated")
+    ground.add_argument("--viewpoint", type=float, nargs=3, metavar=("X", "Y", "Z"), help="default: estimated")
+    ground.add_argument("--intrinsics", type=float, nargs=4, metavar=("FX", "FY", "CX", "CY"), help="of a depth image")
+    ground.add_argument("--color", type=Path, metavar="IMAGE", help="the picture that is aligned with the depth image")
+    ground.add_argument(
+        "--depth-scale", type=float, metavar="M", help="metres per unit; default: 0.001, or 1 for floats"
+    )
+
+    evaluate = commands.add_parser("evaluate", parents=[serving], help="score a model on a labelled folder")
+    evaluate.add_argument("data", type=Path)
+    evaluate.add_argument(
+        "--part", choices=("all", "development", "held-out"), default="all", help="every third scene is held out"
+    )
+    evaluate.add_argument(
+        "--form", choices=("organised", "shuffled", "fused"), help="of camera frames; default: all three"
+    )
+    evaluate.add_argument("--failures", type=Path, metavar="OUT.png", help="save a contact sheet of the worst answers")
+
+    generate = commands.add_parser("generate", help="write generated scenes and sentences")
+    generate.add_argument("dir", type=Path)
+    generate.add_argument("--scenes", type=_at_least(1), default=3000, metavar="N", help="default: %(default)s")
+    generate.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="default: %(default)s")
+
+    train = commands.add_parser("train", help="train a model, or continue a stopped run")
+    train.add_argument("--model", default=_DEFAULT_MODEL, metavar="NAME", help="default: %(default)s")
+    train.add_argument("--data", type=Path, required=True, metavar="DIR", help="from `position3d generate`")
+    train.add_argument("--out", type=Path, required=True, metavar="RUN")
+    train.add_argument("--max-steps", type=_at_least(1), metavar="N", help="shorten each network's schedule to N steps")
+
+    bench = commands.add_parser("bench", parents=[serving], help="time each stage")
+    bench.add_argument("clouds", type=Path, nargs="*", help="PCD or PLY files; default: a generated 640x480 tabletop")
+    bench.add_argument("--repeats", type=_at_least(1), default=5, metavar="N", help="default: %(default)s")
+    return parser

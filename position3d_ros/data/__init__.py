@@ -1,0 +1,1 @@
+"""Data sets on disk, and the generator of scenes and sentences."""

@@ -1,0 +1,135 @@
+"""Ways to name a thing, each with the things that it fits."""
+
+import random
+from dataclasses import dataclass, replace
+
+from position3d_ros.data.dataset import Instance, Phrase
+from position3d_ros.data.generator import vocabulary as words
+from position3d_ros.data.generator.wording import Text
+from position3d_ros.scene.colours import COLOUR_NAMES
+
+# Under real light these pass for one another, so none is told apart from the other.
+_CONFUSABLE = [
+    {"red", "orange"}, {"red", "pink"}, {"orange", "brown"}, {"orange", "yellow"}, {"purple", "pink"},
+    {"grey", "white"}, {"grey", "black"},
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A noun with its describing words."""
+
+    noun: str
+    fits: tuple[int, ...]
+    before: str = ""
+    after: str = ""
+    resembles: tuple[int, ...] = ()
+    colour: str | None = None
+
+    @property
+    def vague(self) -> bool:
+        """Whether it says nothing about appearance: "thing", "one"."""
+        return self.noun in words.GENERIC and not self.before and not self.after
+
+    @property
+    def countable(self) -> bool:
+        return self.noun not in words.MASS_NOUNS and self.noun != "something"
+
+    def text(self, role: str, plural: bool = False) -> Text:
+        noun = words.plural(self.noun) if plural and self.countable else self.noun
+        text = " ".join(filter(None, [self.before, noun, self.after]))
+        return Text(text, () if self.vague else (Phrase(0, len(text), role, self.fits, self.resembles, self.colour),))
+
+
+class Namer:
+    """Names the objects `pool` among `instances`.
+
+    With `invent`, it also gives them materials, parts and uses that they do not have. That suits training on
+    simulated matches, where nothing looks at them. `accents` are their second colours.
+    """
+
+    def __init__(
+        self, rng: random.Random, instances: list[Instance], pool: list[int], invent: bool, accents: list[str] | None
+    ) -> None:
+        self.rng, self.instances, self.pool, self.invent, self.accents = rng, instances, pool, invent, accents
+
+    def anything(self) -> Mention:
+        return Mention(self.rng.choice(words.GENERIC), tuple(self.pool))
+
+    def by_noun(self, thing: int) -> Mention:
+        name = self.instances[thing].name
+        mention = Mention(name, tuple(other for other in self.pool if self.instances[other].name == name))
+        if self.invent and not mention.countable and self.rng.random() < 0.3:
+            return replace(mention, noun=self.rng.choice(words.PORTIONS), after=f"of {name}")
+        return mention
+
+    def coloured(self, mention: Mention, colour: str | None) -> Mention | None:
+        """Narrowed to one colour; None if a thing that it fits has a colour too like that."""
+        if colour is None or any({self.instances[i].colour, colour} in _CONFUSABLE for i in mention.fits):
+            return None
+        fits = tuple(i for i in mention.fits if self.instances[i].colour == colour)
+        word = self.colour_word(colour)
+        if self.invent and self.rng.random() < 0.12:
+            word = self.rng.choice(
+                [f"{self.rng.choice(words.TINTS)} {word}", f"{word} {self.rng.choice(words.MODIFIERS)}"]
+            )
+        elif self.accents and len(fits) == 1 and self.accents[fits[0]] != colour and self.rng.random() < 0.07:
+            word += f" and {self.accents[fits[0]]}"
+        others = () if mention.vague else tuple(i for i in mention.fits if i not in fits)
+        return replace(mention, before=word, fits=fits, resembles=others, colour=colour)
+
+    def colour_word(self, colour: str) -> str:
+        return self.rng.choice(words.COLOUR_WORDS.get(colour, [colour]))
+
+    def detailed(self, mention: Mention, thing: int) -> Mention | None:
+        """Narrowed to `thing` by a material or a part."""
+        if not self.invent or self.accents is None:
+            return None
+        others = () if mention.vague else tuple(i for i in (*mention.fits, *mention.resembles) if i != thing)
+        mention, draw = replace(mention, fits=(thing,), resembles=others), self.rng.random()
+        if draw < 0.5:
+            return replace(mention, before=f"{self.rng.choice(words.MODIFIERS)} {mention.before}".strip())
+        part = f"{self.rng.choice(['with the', 'with a', 'with', 'w/'])} {self.accents[thing]} {self.rng.choice(words.PARTS)}"
+        return replace(
+            mention, after=f"{mention.after} {part if draw < 0.75 else self.rng.choice(words.DETAILS)}".strip()
+        )
+
+    def by_purpose(self, thing: int) -> Mention:
+        frame = self.rng.choice(["to {}", "to {}", "I can {}", "you {}", "that I could {}"])
+        noun = self.rng.choice(["something", "something", "thing"])
+        return Mention(noun, self.by_noun(thing).fits, after=frame.format(self.rng.choice(words.PURPOSES)))
+
+    def by_attribute(self, thing: int) -> Mention | None:
+        mention = self.anything() if self.rng.random() < 0.12 else self.by_noun(thing)
+        draw = self.rng.random()
+        if draw < 0.3 and self.invent:
+            return self.detailed(mention, thing)
+        coloured = self.coloured(mention, self.instances[thing].colour)
+        return self.detailed(coloured, thing) if coloured and draw > 0.9 else coloured
+
+    def loosely(self, thing: int) -> Mention:
+        """A mention that may fit other things too."""
+        draw = self.rng.random()
+        if draw < 0.22:
+            return self.anything()
+        return (self.by_attribute(thing) if draw > 0.82 else None) or self.by_noun(thing)
+
+    def exactly(self, thing: int) -> Mention | None:
+        """A mention that fits nothing else."""
+        mention = self.by_noun(thing)
+        if len(mention.fits) == 1 and self.rng.random() < 0.75:
+            return mention
+        narrowed = self.by_attribute(thing)
+        return narrowed if narrowed and len(narrowed.fits) == 1 else None
+
+    def absent(self, nouns: list[str]) -> Mention | None:
+        """A mention that fits nothing: one of `nouns`, or a present thing in another colour."""
+        colour = self.rng.choice(COLOUR_NAMES)
+        if self.rng.random() < 0.45:
+            mention = self.coloured(self.by_noun(self.rng.choice(self.pool)), colour)
+            clashes = mention and self.accents and any(self.accents[i] == colour for i in mention.resembles)
+            return None if mention is None or mention.fits or clashes else mention
+        noun = self.rng.choice(nouns)
+        if any(set(noun.split()) & set(instance.name.split()) for instance in self.instances):
+            return None
+        return self.coloured(Mention(noun, ()), colour) if self.rng.random() < 0.25 else Mention(noun, ())

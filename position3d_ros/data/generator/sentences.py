@@ -1,0 +1,427 @@
+"""Sentences about a layout, with the things that they mean."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from position3d_ros.data.dataset import Instance, Sentence
+from position3d_ros.data.generator import vocabulary as words
+from position3d_ros.data.generator.mentions import Mention, Namer
+from position3d_ros.data.generator.relations import NO, UNCLEAR, YES, Facts
+from position3d_ros.data.generator.wording import Text, fill, polish, request
+
+_ATTEMPTS = 40
+_NEARER = 1.7  # "the cup left of the jar" means the nearest such cup, if the next is this many times as far
+_RELATION_SHARES = {
+    "left": 3,
+    "right": 3,
+    "front": 3,
+    "behind": 3,
+    "near": 3,
+    "far": 0.3,
+    "on": 6,
+    "under": 6,
+    "inside": 9,
+    "holds": 5,
+}
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """A noun phrase: the `adjective` `mention` `clause`."""
+
+    mention: Mention
+    targets: tuple[int, ...]
+    adjective: str = ""
+    clause: Text | str = ""
+    several: bool = False
+    linkable: bool = True  # whether "that is" can precede the clause
+
+
+class Speaker:
+    """Speaks of the things `visible` among `instances`, whose geometry `facts` holds."""
+
+    def __init__(
+        self,
+        rng: random.Random,
+        instances: list[Instance],
+        facts: Facts,
+        visible: list[int],
+        accents: list[str] | None = None,
+    ) -> None:
+        """With `accents`, the things' second colours, it invents details as Namer does."""
+        self.rng, self.instances, self.facts = rng, instances, facts
+        self.pool = [i for i in visible if instances[i].role == "object" and instances[i].rests_on >= 0]
+        self.supports = [i for i in visible if instances[i].name in words.SUPPORTS and instances[i].role == "support"]
+        self.namer = Namer(rng, instances, self.pool, accents is not None, accents)
+        self.kinds: list[tuple[str, float, Callable[[int], _Reference | None]]] = [
+            ("name", 11, self._name),
+            ("name", 1, self._support),
+            ("attribute", 10, self._attribute),
+            ("attribute", 2, self._pose),
+            ("relation", 20, self._relation),
+            ("relation", 3, self._between),
+            ("relation", 2, self._two_relations),
+            ("superlative", 12, self._extreme),
+            ("superlative", 4, self._distance),
+            ("ordinal", 6, self._ordinal),
+            ("negation", 7, self._negation),
+            ("plural", 7, self._plural),
+            ("plural", 3, self._list),
+            ("absent", 7, self._absent),
+            ("absent", 4, self._false_relation),
+        ]
+
+    def say(self) -> Sentence | None:
+        """A sentence of a random kind; None if the layout offers none of that kind."""
+        kind, _, refer = self.rng.choices(self.kinds, [share for _, share, _ in self.kinds])[0]
+        for _ in range(_ATTEMPTS if self.pool else 0):
+            reference = refer(self.rng.choice(self.pool))
+            if reference is None:
+                continue
+            ambiguous = len(reference.targets) > 1 and not reference.several
+            if ambiguous and self.rng.random() < 0.75:
+                continue
+            text = polish(self.rng, self._word(reference))
+            return Sentence(
+                text.text, reference.targets, "ambiguous" if ambiguous else kind, reference.several, text.phrases
+            )
+        return None
+
+    def _name(self, thing: int) -> _Reference:
+        invented = self.namer.invent and self.rng.random() < 0.12
+        mention = self.namer.by_purpose(thing) if invented else self.namer.by_noun(thing)
+        return _Reference(mention, mention.fits)
+
+    def _support(self, _: int) -> _Reference | None:
+        if not self.supports:
+            return None
+        mention = self._support_mention(self.rng.choice(self.supports))
+        return _Reference(mention, mention.fits)
+
+    def _attribute(self, thing: int) -> _Reference | None:
+        mention = self.namer.by_attribute(thing)
+        if mention is None:
+            return None
+        # People call a lone thing big or small without comparing it with another.
+        sized = self.namer.invent and len(mention.fits) == 1 and self.rng.random() < 0.15
+        return _Reference(
+            mention, mention.fits, self.rng.choice(["big", "small", "little", "large", "tall"]) if sized else ""
+        )
+
+    def _pose(self, thing: int) -> _Reference | None:
+        pose, mention = self.rng.choice(list(words.POSES)), self.namer.loosely(thing)
+        targets = self._passing(mention, self.facts.pose(pose))
+        if not targets:
+            return None
+        if self.rng.random() < 0.25:
+            return _Reference(mention, targets, self.rng.choice(words.POSE_ADJECTIVES[pose]))
+        return _Reference(mention, targets, clause=self.rng.choice(words.POSES[pose]))
+
+    def _relation(self, thing: int) -> _Reference | None:
+        found = self._true_relation(thing)
+        if found is None:
+            return None
+        relation, anchor, clause = found
+        mention, verdict = self.namer.loosely(thing), self.facts.verdicts[relation][:, anchor]
+        distance = (self.facts.distance + self.facts.gap)[:, anchor]
+        rivals = [i for i in mention.fits if i != thing and verdict[i] != NO]
+        if relation in ("left", "right", "front", "behind", "near"):
+            rivals = [i for i in rivals if distance[i] < _NEARER * distance[thing]]
+            if any(not 0.85 < distance[i] / distance[thing] < 1.18 for i in rivals):
+                return None
+        if any(verdict[i] == UNCLEAR for i in rivals) or (len(mention.fits) == 1 and self.rng.random() < 0.6):
+            return None
+        return _Reference(
+            mention, (thing, *rivals), clause=clause, linkable=not clause.text.startswith(("with ", "that"))
+        )
+
+    def _between(self, thing: int) -> _Reference | None:
+        if len(self.pool) < 3:
+            return None
+        nearby = sorted((i for i in self.pool if i != thing), key=lambda i: self.facts.distance[thing, i])[:5]
+        first, second = self.rng.sample(nearby, 2)
+        mention = self.namer.loosely(thing)
+        targets = self._passing(mention, self.facts.between(first, second))
+        if targets != (thing,):
+            return None
+        pair = self.namer.by_noun(first)
+        if set(pair.fits) == {first, second} and pair.countable:
+            anchors = self.rng.choice(["the ", "the two "]) + pair.text("anchor", plural=True)
+        elif (one := self._anchor(first)) and (other := self._anchor(second)):
+            anchors = one + " and " + other
+        else:
+            return None
+        return _Reference(mention, targets, clause=self.rng.choice(words.BETWEEN) + " " + anchors)
+
+    def _two_relations(self, thing: int) -> _Reference | None:
+        one, other = self._true_relation(thing), self._true_relation(thing)
+        if one is None or other is None or one[0] == other[0]:
+            return None
+        mention = self.namer.loosely(thing)
+        verdict = np.minimum(self.facts.verdicts[one[0]][:, one[1]], self.facts.verdicts[other[0]][:, other[1]])
+        if self._passing(mention, verdict) != (thing,):
+            return None
+        second = fill(self.rng.choice(words.RELATIONS[other[0]]), "it") if one[1] == other[1] else other[2]
+        return _Reference(
+            mention, (thing,), clause=one[2] + self.rng.choice([" and ", ", ", ", and "]) + second, linkable=False
+        )
+
+    def _extreme(self, thing: int) -> _Reference | None:
+        scale = self.rng.choice([*words.EXTREMES, "left", "right", "near", "far"])
+        mention = self.namer.loosely(thing)
+        target = self.facts.ranked(list(mention.fits), scale)
+        if target is None or (len(mention.fits) == 1 and self.rng.random() < 0.92):
+            return None
+        adjectives, clauses = words.EXTREMES[scale]
+        if self.rng.random() < (0.55 if len(clauses) > 2 else 0.93):
+            return _Reference(mention, (target,), self.rng.choice(adjectives))
+        clause = self.rng.choice(clauses)
+        return _Reference(mention, (target,), clause=clause, linkable=not clause.startswith("that"))
+
+    def _distance(self, anchor: int) -> _Reference | None:
+        mention, relation = (
+            self.namer.loosely(self.rng.choice(self.pool)),
+            self.rng.choice(["closest", "closest", "farthest"]),
+        )
+        others = [i for i in mention.fits if i != anchor]
+        target = self.facts.by_distance(others, anchor, relation == "closest") if len(others) > 1 else None
+        if target is None or (named := self._anchor(anchor)) is None:
+            return None
+        if self.rng.random() < 0.2:
+            return _Reference(
+                mention, (target,), relation, ("to " if relation == "closest" else "from ") + named, linkable=False
+            )
+        return _Reference(mention, (target,), clause=fill(self.rng.choice(words.RELATIONS[relation]), named))
+
+    def _ordinal(self, thing: int) -> _Reference | None:
+        scale = self.rng.choice([*words.COUNTED_FROM, "left", "left", "right", "big", "tall"])
+        mention, rank = self.namer.loosely(thing), self.rng.choice([1, 2, 2, 2, 2, 3, 3, 3, 4, 5])
+        things = list(mention.fits)
+        if scale in ("top", "bottom") and mention.vague:  # counted within the one stack
+            things = [
+                i
+                for i in things
+                if (self.facts.verdicts["on"][i, self.pool] == YES).any()
+                or (self.facts.verdicts["under"][i, self.pool] == YES).any()
+            ]
+        target = self.facts.ranked(things, scale, rank) if len(things) > 1 else None
+        if target is None:
+            return None
+        ordinal = words.ORDINALS[rank][self.rng.random() < 0.12]
+        if scale not in words.COUNTED_FROM or self.rng.random() < 0.12:
+            return _Reference(mention, (target,), f"{ordinal} {words.EXTREMES[scale][0][0]}") if rank > 1 else None
+        origin = self.rng.choice(words.COUNTED_FROM[scale])
+        if self.rng.random() < 0.15:
+            return _Reference(mention, (target,), clause=f"{ordinal} {origin}")
+        return _Reference(mention, (target,), ordinal, origin, linkable=False)
+
+    def _negation(self, thing: int) -> _Reference | None:
+        mention, draw = self.namer.loosely(thing), self.rng.random()
+        others = [i for i in mention.fits if i != thing]
+        if not others:
+            return None
+        other, negation = self.rng.choice(others), self.rng.choice(words.NEGATIONS) + " "
+        verdict, clause = np.full(len(self.instances), YES), Text()
+        if draw < 0.65:
+            if draw < 0.25 and not mention.colour:
+                excluded = self.namer.coloured(replace(mention, noun="one", after=""), self.instances[other].colour)
+                clause = Text(negation + excluded.before) if excluded else clause
+            else:
+                regrouped = self.namer.invent and not mention.vague and self.rng.random() < 0.6
+                excluded = Mention(self.rng.choice(words.NOUNS), (other,)) if regrouped else self.namer.exactly(other)
+                lead = f"{self.rng.choice(words.EXCEPTIONS)} {self.rng.choice(['the', 'the', 'a'])} "
+                clause = lead + excluded.text("excluded") if excluded else clause
+            if excluded is None:
+                return None
+            verdict[list(excluded.fits)] = NO
+        elif draw < 0.75:
+            pose = self.rng.choice(list(words.POSES))
+            verdict, clause = -self.facts.pose(pose), Text(negation + self.rng.choice(words.POSES[pose]))
+        elif draw < 0.82:
+            scale = self.rng.choice(["left", "right", "near", "far"])
+            verdict[other] = NO if self.facts.ranked(list(mention.fits), scale) == other else UNCLEAR
+            clause = Text(negation + self.rng.choice(words.EXTREMES[scale][1]))
+        elif (found := self._true_relation(other)) and not found[2].text.startswith(("with ", "that")):
+            verdict, clause = -self.facts.verdicts[found[0]][:, found[1]], negation + found[2]
+            verdict[found[1]] = UNCLEAR
+        if not clause.text or self._passing(mention, verdict) != (thing,):
+            return None
+        return _Reference(mention, (thing,), clause=clause, linkable=False)
+
+    def _plural(self, thing: int) -> _Reference | None:
+        mention, draw = self.namer.loosely(thing), self.rng.random()
+        targets, adjective, clause = mention.fits, "", Text()
+        if draw < 0.2:
+            found = self._true_relation(thing)
+            if found is None or found[2].text.startswith(("with ", "that")):
+                return None
+            targets, clause = self._passing(mention, self.facts.verdicts[found[0]][:, found[1]]), found[2]
+        elif draw < 0.27:
+            pose = self.rng.choice(list(words.POSES))
+            targets, clause = self._passing(mention, self.facts.pose(pose)), Text(self.rng.choice(words.POSES[pose]))
+        elif draw < 0.34 and len(targets) > 2:
+            scale = self.rng.choice(["left", "right", "near", "far", "big", "small"])
+            pair = [self.facts.ranked(list(targets), scale, rank) for rank in (1, 2)]
+            targets, adjective = tuple(i for i in pair if i is not None), f"two {words.EXTREMES[scale][0][0]}"
+        elif mention.vague and self.rng.random() < 0.9:
+            return None
+        return (
+            _Reference(mention, targets, adjective, clause, several=True)
+            if len(targets) > 1 and mention.countable
+            else None
+        )
+
+    def _list(self, thing: int) -> _Reference | None:
+        things = list({thing, *self.rng.choices(self.pool, k=self.rng.choice([1, 1, 1, 1, 2]))})
+        mentions = [mention for mention in map(self.namer.exactly, things) if mention]
+        if len(mentions) < max(2, len(things)):
+            return None
+        article, rest = self.rng.choice(["the ", "the ", ""]), Text()
+        for mention in mentions[1:]:
+            joint = self.rng.choice(["and ", "and ", "and ", "and also ", "plus ", "as well as ", "& "])
+            rest += (joint if mention is mentions[-1] else ", ") + article + mention.text("target") + " "
+        rest = replace(rest, text=rest.text.rstrip()) + (
+            ", both of them" if len(things) == 2 and self.rng.random() < 0.08 else ""
+        )
+        return _Reference(mentions[0], tuple(things), clause=rest, several=True, linkable=False)
+
+    def _absent(self, thing: int) -> _Reference | None:
+        mention = self.namer.absent(words.NOUNS + words.MASS_NOUNS)
+        if mention is None:
+            return None
+        found = self._true_relation(thing) if self.rng.random() < 0.15 else None
+        adjective = (
+            self.rng.choice(words.EXTREMES[self.rng.choice(list(words.EXTREMES))][0])
+            if self.rng.random() < 0.06
+            else ""
+        )
+        return _Reference(mention, (), adjective, found[2] if found else "", linkable=False)
+
+    def _false_relation(self, thing: int) -> _Reference | None:
+        relation = self.rng.choice(
+            ["on", "on", "on", "inside", "inside", "under", "left", "right", "front", "behind", "near"]
+        )
+        mention, anchor = self.namer.loosely(thing), self.rng.choice(self.pool)
+        named = self._anchor(anchor)
+        if self.rng.random() < 0.15 and (missing := self.namer.absent(words.NOUNS)):
+            named = "the " + missing.text("anchor")
+        elif anchor == thing or (self.facts.verdicts[relation][list(mention.fits), anchor] != NO).any():
+            return None
+        return named and _Reference(
+            mention, (), clause=fill(self.rng.choice(words.RELATIONS[relation]), named), linkable=False
+        )
+
+    def _passing(self, mention: Mention, verdict: np.ndarray) -> tuple[int, ...]:
+        """The things that fit and get YES; none if any gets UNCLEAR."""
+        unclear = any(verdict[i] == UNCLEAR for i in mention.fits)
+        return () if unclear else tuple(i for i in mention.fits if verdict[i] == YES)
+
+    def _true_relation(self, thing: int) -> tuple[str, int, Text] | None:
+        """A relation that holds of `thing`, its anchor, and its words. Near anchors are likelier."""
+        options = [
+            (name, i) for name in _RELATION_SHARES for i in self.pool if self.facts.verdicts[name][thing, i] == YES
+        ]
+        if not options:
+            return None
+        weights = [_RELATION_SHARES[name] / (0.1 + self.facts.gap[thing, i]) ** 2 for name, i in options]
+        relation, anchor = self.rng.choices(options, weights)[0]
+        named = self._anchor(anchor)
+        return None if named is None else (relation, anchor, fill(self.rng.choice(words.RELATIONS[relation]), named))
+
+    def _anchor(self, thing: int) -> Text | None:
+        mention = self.namer.exactly(thing)
+        if mention is not None:
+            return self.rng.choice(["the "] * 12 + ["a ", "my ", "that ", ""]) + mention.text("anchor")
+        mention, scale = self.namer.by_noun(thing), self.rng.choice(["left", "right", "big", "small", "near", "tall"])
+        if self.rng.random() < 0.7 or self.facts.ranked(list(mention.fits), scale) != thing:
+            return None
+        return f"the {self.rng.choice(words.EXTREMES[scale][0])} " + mention.text("anchor")
+
+    def _support_mention(self, support: int) -> Mention:
+        name = self.instances[support].name
+        if not self.namer.invent:
+            return Mention(name, (support,))
+        modifier = self.rng.choice(["wooden", "white", "round", "kitchen", "dark"]) if self.rng.random() < 0.15 else ""
+        return Mention(self.rng.choice(words.SUPPORTS[name]), (support,), modifier)
+
+    def _place(self, reference: _Reference) -> Text:
+        """Now and then " on the table", which is true of every object."""
+        places = [i for i in self.supports if self.instances[i].name != "floor"]
+        if (
+            not places
+            or set(reference.targets) & set(self.supports)
+            or self.rng.random() > (0.4 if reference.mention.vague else 0.08)
+        ):
+            return Text()
+        lead = " in the " if self.instances[places[-1]].name == "bin" else " on the "
+        return lead + self._support_mention(places[-1]).text("place")
+
+    def _word(self, reference: _Reference) -> Text:
+        """Put a reference into one sentence, or two."""
+        rng, mention, clause = self.rng, reference.mention, Text() + reference.clause
+        plural = reference.several and not any(phrase.role == "target" for phrase in clause.phrases)
+        noun, place = mention.text("target", plural), self._place(reference)
+        adjective = reference.adjective + " " if reference.adjective else ""
+        link = ""
+        if clause.text and reference.linkable and rng.random() < 0.25:
+            link = (rng.choice(["that are", "which are"]) if plural else rng.choice(words.LINKS)) + " "
+        tail = " " + link + clause if clause.text else Text()
+
+        count, draw = words.NUMBERS.get(len(mention.fits)), rng.random()
+        if not reference.several and (adjective or clause.text) and count and mention.countable and draw < 0.14:
+            frame = rng.choice(
+                [
+                    f"of the {count} @, @",
+                    "of the @, @",
+                    f"there are {count} @. @",
+                    f"I see {count} @, @",
+                    "among the @, @",
+                    "look at the @. @",
+                ]
+            )
+            wanted = f"the {adjective}one" + tail
+            return fill(frame, mention.text("target", plural=True) + place, request(rng, wanted))
+        if not reference.several and clause.text and reference.linkable and draw > 0.86:
+            follow_up = " " + rng.choice(words.FOLLOW_UPS) + "." if rng.random() < 0.6 else ""
+            if mention.vague:
+                frames = [
+                    "what is @?",
+                    "what's @?",
+                    "something is @.",
+                    "whatever is @.",
+                    "which thing is @?",
+                    "there is something @.",
+                ]
+                return fill(rng.choice(frames), clause) + follow_up
+            frames = [
+                "there is a @ @.",
+                "the @ is @.",
+                "which @ is @?",
+                "whichever @ is @.",
+                "this is a @. it is @.",
+                "find the @, it's @.",
+                "the @, the one @.",
+            ]
+            return fill(rng.choice(frames), noun + place, clause) + follow_up
+        if clause.text and reference.linkable and not plural and draw > 0.83:
+            return clause + ", " + rng.choice([request(rng, "the " + noun), "there is a " + noun])
+
+        article = rng.choice(["the "] * 14 + ["", "", "", "a ", "that ", "my ", "this "])
+        if plural and not adjective:
+            number = words.NUMBERS.get(len(reference.targets), "many")
+            articles = ["the ", "the ", "all the ", "all ", "all of the ", "those ", f"the {number} ", f"all {number} "]
+            article = rng.choice(articles + ["both ", "both ", "both of the ", "the two "] * (number == "two"))
+            if not link and rng.random() < 0.1:
+                article, noun = rng.choice(["every ", "each "]), mention.text("target")
+        elif mention.noun == "something":
+            article = ""
+        return request(
+            rng,
+            article
+            + adjective
+            + noun
+            + (place + tail if rng.random() < 0.6 and not reference.several else tail + place),
+        )

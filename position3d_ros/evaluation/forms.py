@@ -1,0 +1,44 @@
+"""The forms in which a camera's frame is scored."""
+
+import zlib
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.data.dataset import LabelledScene
+from position3d_ros.geometry.voxels import group_mean, voxelise
+
+FORMS = ("organised", "shuffled", "fused")
+FUSED_VOXEL = 0.005  # m
+
+
+def in_form(scene: LabelledScene, form: str) -> tuple[LabelledScene, np.ndarray]:
+    """The scene in one of FORMS, and how many of the frame's pixels each of its points stands for.
+
+    Shuffled: the same points in random order, with no viewpoint. Fused: rigidly moved, averaged into voxels
+    and shuffled, with the viewpoint given; a voxel's instance is that of most of its points.
+    """
+    valid = scene.cloud.valid()
+    if form == "organised":
+        return scene, valid.astype(np.int64)
+    rng = np.random.default_rng(zlib.crc32(scene.name.encode()))
+    order = rng.permutation(np.flatnonzero(valid))
+    points, instance = scene.cloud.select(order), scene.instance.ravel()[order]
+    if form == "shuffled":
+        return replace(scene, cloud=PointCloud(points.xyz, points.rgb), instance=instance), np.ones(
+            len(order), np.int64
+        )
+
+    rotation, shift = Rotation.from_quat(rng.normal(size=4)).as_matrix(), rng.uniform(-1, 1, 3)
+    xyz = points.xyz @ rotation.T + shift
+    voxel, sizes = voxelise(xyz, FUSED_VOXEL)
+    count = len(sizes)
+    voxel = rng.permutation(count)[voxel]
+    pairs, votes = np.unique((instance + 1).astype(np.int64) * count + voxel, return_counts=True)
+    pairs, majority = pairs[np.argsort(votes, kind="stable")], np.empty(count, np.int64)
+    majority[pairs % count] = pairs // count - 1
+    rgb = None if points.rgb is None else group_mean(points.rgb, voxel, count).round().astype(np.uint8)
+    cloud = PointCloud(group_mean(xyz, voxel, count).astype(np.float32), rgb, viewpoint=shift)
+    return replace(scene, cloud=cloud, instance=majority), np.bincount(voxel)

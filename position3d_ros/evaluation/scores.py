@@ -1,0 +1,145 @@
+"""Scoring a grounder on a benchmark."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from position3d_ros.data.benchmarks import Benchmark
+from position3d_ros.data.dataset import LabelledScene, Sentence
+from position3d_ros.errors import DataError
+from position3d_ros.evaluation.forms import FORMS, in_form
+from position3d_ros.grounder import Grounder
+from position3d_ros.models.result import GroundedObject, Result, Status
+from position3d_ros.scene.scene import Scene
+
+PARTS = ("all", "development", "held-out")
+RIGHT_IOU = 0.25
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scene: str
+    part: str
+    text: str
+    kind: str
+    status: str
+    score: float  # IoU; for layouts, 1 if the best guess is a target
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A scored sentence, with what it takes to draw it."""
+
+    outcome: Outcome
+    scene: Scene
+    guess: list[GroundedObject]
+    truth: np.ndarray  # flat mask
+
+
+@dataclass
+class Scores:
+    """Of one form."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    segments: list[tuple[str, float]] = field(default_factory=list)  # each labelled object's part and best IoU
+
+    def summary(self, part: str) -> dict[str, Any]:
+        rows = [outcome for outcome in self.outcomes if part in ("all", outcome.part)]
+        kinds = {kind: [row.score for row in rows if row.kind == kind] for kind in sorted({row.kind for row in rows})}
+        found = [row.score > RIGHT_IOU for row in rows if row.status == Status.FOUND.name]
+        return {
+            "sentences": len(rows),
+            "miou": _mean([row.score for row in rows]),
+            "kinds": {kind: {"sentences": len(scores), "miou": _mean(scores)} for kind, scores in kinds.items()},
+            "mean_over_kinds": _mean([float(np.mean(scores)) for scores in kinds.values()]),
+            "relations_and_superlatives": _mean(kinds.get("relation", []) + kinds.get("superlative", [])),
+            "segment_iou": _mean([iou for own, iou in self.segments if part in ("all", own)]),
+            "found": _mean([row.status == Status.FOUND.name for row in rows]),
+            "found_right": _mean(found),
+        }
+
+
+def part_of(names: list[str], name: str) -> str:
+    """Every third scene, by name, is held out from all design choices."""
+    return "held-out" if names.index(name) % 3 == 2 else "development"
+
+
+def evaluate(
+    grounder: Grounder,
+    benchmark: Benchmark,
+    part: str = "all",
+    forms: tuple[str, ...] = FORMS,
+    on_case: Callable[[Case], None] | None = None,
+) -> dict[str, Scores]:
+    """Scores by form. Only camera frames have several; everything else has the one form "given"."""
+    names = [name for name in benchmark.names if part in ("all", part_of(benchmark.names, name))]
+    if not names:
+        raise DataError(f"{benchmark.folder} has no scenes in the part {part!r}")
+    scores = {form: Scores() for form in (forms if benchmark.format == "frames" else ("given",))}
+    for name in tqdm(names, "scenes"):
+        own = part_of(benchmark.names, name)
+        if benchmark.format == "layouts":
+            scores["given"].outcomes += _score_layout(grounder, benchmark, name, own)
+            continue
+        original = benchmark.scene(name)
+        for form, collected in scores.items():
+            labelled, weight = in_form(original, "organised" if form == "given" else form)
+            scene = grounder.encode(labelled.cloud)
+            collected.segments += [(own, iou) for iou in best_segment_ious(scene, labelled, weight)]
+            for sentence in labelled.sentences:
+                result = grounder.ground(scene, sentence.text)
+                guess = guess_of(result, sentence, forced=benchmark.format == "rooms")
+                truth = np.isin(labelled.instance.ravel(), sentence.targets)
+                score = score_of(result, sentence, guess, truth, weight)
+                collected.outcomes.append(Outcome(name, own, sentence.text, sentence.kind, result.status.name, score))
+                if on_case and form == next(iter(scores)):
+                    on_case(Case(collected.outcomes[-1], scene, guess, truth))
+    return scores
+
+
+def guess_of(result: Result, sentence: Sentence, forced: bool) -> list[GroundedObject]:
+    """The objects; for AMBIGUOUS the first alternative, and likewise for NOT_FOUND where a best guess is `forced`."""
+    if result.status is Status.AMBIGUOUS or (result.status is Status.NOT_FOUND and forced and sentence.targets):
+        return result.alternatives[:1]
+    return result.objects
+
+
+def score_of(
+    result: Result, sentence: Sentence, guess: list[GroundedObject], truth: np.ndarray, weight: np.ndarray
+) -> float:
+    """IoU over points. An absent object scores 1 only for NOT_FOUND, and an ambiguous sentence only for AMBIGUOUS."""
+    if not sentence.targets:
+        return float(result.status is Status.NOT_FOUND)
+    if len(sentence.targets) > 1 and not sentence.several:
+        return float(result.status is Status.AMBIGUOUS)
+    mask = result.mask_of(guess).ravel()
+    return float(weight[mask & truth].sum() / max(weight[mask | truth].sum(), 1))
+
+
+def best_segment_ious(scene: Scene, labelled: LabelledScene, weight: np.ndarray) -> list[float]:
+    """For each labelled object with points, the IoU of the one segment that fits it best."""
+    tokens, instance = scene.point_tokens(), labelled.instance.ravel()
+    sizes = np.bincount(tokens + 1, weight)
+    ious = []
+    for label in np.unique(instance[(instance >= 0) & (weight > 0)]):
+        if not labelled.instances or labelled.instances[label].role == "object":
+            shared = np.bincount(tokens[instance == label] + 1, weight[instance == label], len(sizes))
+            ious.append(float((shared / (sizes + shared.sum() - shared))[1:].max(initial=0)))
+    return ious
+
+
+def _score_layout(grounder: Grounder, benchmark: Benchmark, name: str, part: str) -> Iterator[Outcome]:
+    boxes = benchmark.boxes(name)
+    scene = grounder.encode_objects(boxes["label"], boxes["center"], boxes["size"], boxes["rgb"])
+    for sentence in benchmark.sentences[name]:
+        result = grounder.ground(scene, sentence.text)
+        guess = guess_of(result, sentence, forced=True)
+        right = boxes["id"][guess[0].id] in sentence.targets if guess else not sentence.targets
+        yield Outcome(name, part, sentence.text, sentence.kind, result.status.name, float(right))
+
+
+def _mean(values: list[float] | list[bool]) -> float | None:
+    return float(np.mean(values)) if values else None
