@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.16)
+project(position3d_ros)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(sensor_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/GroundedObject.msg
+  srv/GroundObject.srv
+  DEPENDENCIES builtin_interfaces geometry_msgs sensor_msgs std_msgs
+)
+
+# The generated interfaces already claim this package's name with ament_python_install_package, so the
+# sources are copied over them. That must come second, or the generated, empty __init__.py would win.
+install(DIRECTORY ${PROJECT_NAME} DESTINATION "${PYTHON_INSTALL_DIR}" PATTERN __pycache__ EXCLUDE)
+install(PROGRAMS scripts/grounding_node DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS scripts/grounding_node DESTINATION lib/${PROJECT_NAME} RENAME demo_camera)
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

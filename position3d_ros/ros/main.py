@@ -1,0 +1,69 @@
+"""The executables."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+import rclpy
+from rclpy.exceptions import ParameterException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logger
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from position3d_ros.errors import Position3DError, first_line
+
+_FAREWELL = 0.2  # s, for the last replies to leave
+
+
+def grounding_node() -> None:
+    def build() -> Node:
+        from position3d_ros.ros.node import GroundingNode
+
+        return GroundingNode()
+
+    _run(build)
+
+
+def demo_camera() -> None:
+    def build() -> Node:
+        from position3d_ros.data.samples import generated_tabletop
+        from position3d_ros.ros.demo_camera import DemoCamera
+
+        return DemoCamera(generated_tabletop().cloud)
+
+    _run(build)
+
+
+def _run(build: Callable[[], Node]) -> None:
+    """Spin until SIGINT or SIGTERM, then exit with 0. `build` does the slow imports, so a signal is heard during them too."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    # Under rclpy's own handler, Ctrl-C sometimes ends in an exception.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    code, executor = 0, SingleThreadedExecutor()
+    try:
+        node = build()
+        executor.add_node(node)
+        while not stop.is_set():
+            try:
+                executor.spin_once(timeout_sec=0.1)
+            except UnicodeDecodeError as error:  # rclpy lets a C++ peer's bad string through
+                node.get_logger().warning(f"dropped a message: {error}", throttle_duration_sec=5)
+        node.close()
+        end = time.monotonic() + _FAREWELL
+        while time.monotonic() < end:
+            executor.spin_once(timeout_sec=0.02)
+        node.destroy_node()
+    except (Position3DError, ParameterException) as error:
+        get_logger("position3d_ros").fatal(first_line(error) if isinstance(error, ParameterException) else str(error))
+        code = 1
+    rclpy.shutdown()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # The worker may be deep in the model or a download, and Python's own exit would wait for it.
+    os._exit(code)
