@@ -96,7 +96,6 @@ def _as_text(result: Result) -> str:
                 " x ".join(f"{x:.3f}" for x in found.box.size),
             )
             cut = ", cut off by the view" if found.truncated else ""
-            lines.append(
-                f"  {label} {found.id}: score {found.score:.2f}, centroid ({centroid}), box {size} m, {len(found.indices):,} points{cut}"
-            )
+            facts = f"score {found.score:.2f}, centroid ({centroid}), box {size} m, {len(found.indices):,} points{cut}"
+            lines.append(f"  {label} {found.id}: {facts}")
     return "\n".join(lines)

@@ -26,7 +26,8 @@ def read_ply(file: BinaryIO, max_points: int) -> np.ndarray:
         loaded = load_ply(io.BytesIO(file.read()), fix_texture=False, skip_materials=True)
         vertices = loaded["metadata"]["_ply_raw"]["vertex"]["data"]
         if isinstance(vertices, dict):  # an ascii file gives columns
-            vertices = np.rec.fromarrays([np.ravel(column) for column in vertices.values()], names=list(vertices))
+            dtype = np.dtype([(name, column.dtype) for name, column in vertices.items()])
+            vertices = np.rec.fromarrays([column.ravel() for column in vertices.values()], dtype)
     except Exception as error:  # trimesh has no error type of its own
         raise ValueError(f"it is truncated, or does not match its header ({error})") from error
     if len(vertices) < count or vertices.dtype.hasobject:

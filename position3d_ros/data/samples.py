@@ -38,7 +38,7 @@ class Sample:
 def real_view() -> Sample:
     """A motorcycle in a workshop, from the Middlebury 2014 stereo data sets (Scharstein et al.)."""
     rgb, _, disparity = stereo_motorcycle()
-    intrinsics = [[_FOCAL, 0, _CENTRE[0]], [0, _FOCAL, _CENTRE[1]], [0, 0, 1]]
+    intrinsics = np.array([[_FOCAL, 0, _CENTRE[0]], [0, _FOCAL, _CENTRE[1]], [0, 0, 1]])
     seen = PointCloud.from_depth(_FOCAL * _BASELINE / (disparity + _CENTRE_SHIFT), intrinsics, rgb)
     axes = look_at(np.array([np.cos(_MOTORCYCLE_PITCH), 0, -np.sin(_MOTORCYCLE_PITCH)]), np.array([0.0, 0, 1]))
     cloud = PointCloud((seen.xyz @ axes).astype(np.float32), rgb)

@@ -8,7 +8,7 @@ _TRIALS = 128
 
 
 def largest_plane(xyz: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """A point on, and the normal of, the plane that holds most of `xyz` [N, 3] within `tolerance`. It repeats exactly."""
+    """A point on, and the normal of, the plane that holds most of `xyz` [N, 3] within `tolerance`."""
     a, b, c = xyz[np.random.default_rng(0).integers(len(xyz), size=(3, _TRIALS))]
     normals = unit(np.cross(b - a, c - a))
     inliers = (np.abs(xyz @ normals.T - dot(a, normals)) < tolerance) & normals.any(1)

@@ -35,7 +35,7 @@ def splat(
     `spacing` is the distance between neighbouring points, in pixels. Points more than `thickness` behind the
     nearest surface are hidden.
     """
-    solid, reach, sharpness = 0.8 * spacing + 0.3, 1.6 * spacing + 0.5, 1 / (2 * (0.38 * spacing + 0.1) ** 2)
+    solid, reach, sharpness = 0.7 * spacing + 0.2, 1.6 * spacing + 0.5, 1 / (2 * (0.23 * spacing + 0.1) ** 2)
     nearest = np.full((height, width), np.inf, np.float32)
     picture = np.zeros((height, width, values.shape[1]), np.float32)
     total = np.zeros((height, width), np.float32)
@@ -43,6 +43,10 @@ def splat(
         radius = reach if blending else solid
         for i in range(len(projected)):
             x, y, depth = projected[i, 0], projected[i, 1], projected[i, 2]
+            # A point is hidden or seen as a whole, so that outlines blend instead of fraying.
+            own_row, own_column = min(max(round(y), 0), height - 1), min(max(round(x), 0), width - 1)
+            if blending and depth > nearest[own_row, own_column] + thickness:
+                continue
             for row in range(max(0, int(np.ceil(y - radius))), min(height, int(np.floor(y + radius)) + 1)):
                 for column in range(max(0, int(np.ceil(x - radius))), min(width, int(np.floor(x + radius)) + 1)):
                     squared = (column - x) ** 2 + (row - y) ** 2
@@ -50,7 +54,7 @@ def splat(
                         continue
                     if not blending:
                         nearest[row, column] = min(nearest[row, column], depth)
-                    elif depth < nearest[row, column] + thickness:
+                    else:
                         weight = np.exp(-squared * sharpness)
                         total[row, column] += weight
                         for channel in range(values.shape[1]):

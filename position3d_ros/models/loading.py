@@ -19,7 +19,7 @@ def load_model(model: str | Path, device: torch.device) -> Model:
     folder = SHIPPED / model if model in MODELS else Path(model).expanduser()
     if not (folder / RUN_FILE).is_file():
         raise ModelError(
-            f"unknown model {str(model)!r}: give {' or '.join(MODELS)}, or the folder of a finished `position3d train` run"
+            f"unknown model {str(model)!r}: give {' or '.join(MODELS)}, or a finished `position3d train` run's folder"
         )
     try:
         run = json.loads((folder / RUN_FILE).read_bytes())

@@ -63,7 +63,7 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     if sum(score for score in scores if score >= RIVAL_RATIO * best) < PRESENT_SCORE:
         status, message = (
             Status.NOT_FOUND,
-            "nothing in view fits the sentence; describe the object another way, or look elsewhere",
+            "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
     elif prediction.several and best >= FOUND_SCORE:
         count = sum(score >= FOUND_SCORE for score in scores)
@@ -85,7 +85,7 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
 
 
 def _merge(prediction: Prediction) -> list[tuple[float, np.ndarray]]:
-    """Disjoint sets of tokens with their scores, best first. A query that overlaps a better one means the same thing."""
+    """Disjoint sets of tokens with their scores, best first. Queries that overlap mean the same thing."""
     taken = np.zeros(prediction.masks.shape[1], bool)
     candidates: list[tuple[float, np.ndarray]] = []
     for query in np.argsort(-prediction.confidence, kind="stable"):

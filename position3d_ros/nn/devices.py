@@ -27,5 +27,5 @@ def encoder_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.float16
     # Older torch has no way to ask, and float32 is right everywhere.
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32

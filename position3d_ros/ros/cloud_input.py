@@ -95,7 +95,8 @@ class CloudInput:
             )
         elif abs(offset) > self._max_age:
             side = "behind" if offset > 0 else "ahead of"
-            message = f"the cloud's stamp is {abs(offset):.1f} s {side} the node's clock ({limit}); {self._clock_advice(offset)}"
+            message = f"the cloud's stamp is {abs(offset):.1f} s {side} the node's clock ({limit}); "
+            message += self._clock_advice(offset)
         else:
             return received
         raise Refusal(GroundObject.Response.STALE_CLOUD, message)
@@ -104,5 +105,5 @@ class CloudInput:
         if self._node.get_parameter("use_sim_time").value:
             return "use_sim_time is true, so check that /clock is published and that the camera follows it"
         if offset > _CLOCKS_APART:
-            return "if it comes from a simulator or a bag, set use_sim_time to true; otherwise make the driver stamp its clouds"
+            return "for a simulator or a bag, set use_sim_time to true; otherwise make the driver stamp its clouds"
         return "synchronise the camera's clock with this machine's, or shorten the delay"

@@ -13,7 +13,7 @@ _ROUTES_OUT = (
 
 
 def isolate() -> None:
-    """Confine this process and its children to loopback, on a domain other than the user's. Call it before `rclpy.init`."""
+    """Before `rclpy.init`: confine this process and its children to loopback, on a domain other than the user's."""
     for name in _ROUTES_OUT:
         os.environ.pop(name, None)
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"

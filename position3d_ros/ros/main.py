@@ -39,7 +39,7 @@ def demo_camera() -> None:
 
 
 def _run(build: Callable[[], Node]) -> None:
-    """Spin until SIGINT or SIGTERM, then exit with 0. `build` does the slow imports, so a signal is heard during them too."""
+    """Spin until SIGINT or SIGTERM, then exit with 0. `build` does the slow imports, with the handlers in place."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

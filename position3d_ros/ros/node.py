@@ -4,6 +4,7 @@ import time
 import traceback
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock, ClockType
@@ -24,7 +25,7 @@ from position3d_ros.ros.refusal import Refusal
 from position3d_ros.ros.transforms import Transform, Transforms
 from position3d_ros.srv import GroundObject
 
-Response = GroundObject.Response
+Response: TypeAlias = GroundObject.Response
 _MATCH_PERIOD = 0.2  # s, between looks at the publishers' QoS
 _DEADLINE_PERIOD = 0.02  # s, between looks at the deadlines while requests are open
 _SERVICE_QUEUE = 2000  # the default of 10 silently loses requests in a flood

@@ -18,9 +18,12 @@ SHADES = {
     "white": [(240, 240, 238), (195, 196, 200), (222, 214, 198)],
 }
 COLOUR_NAMES = tuple(SHADES)
-_SHADE_LAB = rgb2lab(np.array([shade for shades in SHADES.values() for shade in shades]) / 255)
-_SHADE_NAME = np.repeat(np.eye(len(SHADES)), [len(shades) for shades in SHADES.values()], axis=0)
-_SOFTNESS = 8.0  # CIELAB units
+_LAB = rgb2lab(np.array([shade for shades in SHADES.values() for shade in shades]) / 255)
+_TERM = np.repeat(np.eye(len(SHADES)), [len(shades) for shades in SHADES.values()], axis=0)
+# A dull or dim green is still green, long after it has come nearer to grey than to any of its shades.
+_SHADE_LAB = np.vstack([_LAB, _LAB * [0.95, 0.55, 0.55], _LAB * [0.72, 0.75, 0.75]])
+_SHADE_NAME = np.tile(_TERM, (3, 1))
+_SOFTNESS = 7.0  # CIELAB units
 
 
 def colour_shares(lab: np.ndarray) -> np.ndarray:

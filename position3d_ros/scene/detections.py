@@ -10,8 +10,7 @@ from skimage.color import rgb2lab
 from position3d_ros.errors import CloudError, first_line
 from position3d_ros.geometry.boxes import Box, yaw_rotation
 from position3d_ros.scene.colours import COLOUR_NAMES, colour_shares
-from position3d_ros.scene.grouping import ROLES
-from position3d_ros.scene.layout import Layout
+from position3d_ros.scene.layout import ROLES, Layout
 from position3d_ros.scene.viewer import Viewer
 
 MAX_BOXES = 1000

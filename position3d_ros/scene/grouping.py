@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.nn.layers import mlp
 from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, squash
+from position3d_ros.scene.layout import ROLES
 
-ROLES = ("object", "support", "structure")
 _LEVEL_COSINE = 0.95  # normals this close to up belong to level surfaces
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from position3d_ros.geometry.boxes import Box
-from position3d_ros.scene.grouping import ROLES
+
+ROLES = ("object", "support", "structure")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,16 +19,27 @@ class Layout:
     colours: np.ndarray  # [S, 11], shares of the colour terms; zero if unknown
     roles: np.ndarray  # [S, 3], probabilities of ROLES
     affinity: np.ndarray  # [S, S], the probability that two are parts of one thing
+    remoteness: np.ndarray  # [S], the horizontal gap to the main support
 
     @classmethod
     def of(
-        cls, boxes: list[Box], colours: np.ndarray, roles: np.ndarray, affinity: np.ndarray | None = None
+        cls,
+        boxes: list[Box],
+        colours: np.ndarray,
+        roles: np.ndarray,
+        affinity: np.ndarray | None = None,
+        remoteness: np.ndarray | None = None,
     ) -> "Layout":
-        centres = np.array([box.center for box in boxes]).reshape(-1, 3)
-        sizes = np.array([box.size for box in boxes]).reshape(-1, 3)
-        extents = np.array([np.abs(box.rotation) @ box.size for box in boxes]).reshape(-1, 3)
+        """By default the things are whole, and all within reach."""
+        count = len(boxes)
         return cls(
-            centres, sizes, extents, colours, roles, np.zeros((len(boxes),) * 2) if affinity is None else affinity
+            np.array([box.center for box in boxes]).reshape(-1, 3),
+            np.array([box.size for box in boxes]).reshape(-1, 3),
+            np.array([np.abs(box.rotation) @ box.size for box in boxes]).reshape(-1, 3),
+            colours,
+            roles,
+            np.zeros((count, count)) if affinity is None else affinity,
+            np.zeros(count) if remoteness is None else remoteness,
         )
 
     def __len__(self) -> int:

@@ -13,9 +13,9 @@ from position3d_ros.geometry.voxels import group_mean, group_members
 from position3d_ros.scene.colours import colour_shares
 from position3d_ros.scene.extent import level_voxels, rest_on_support, without_strays
 from position3d_ros.scene.graph import build_graph
-from position3d_ros.scene.grouping import ROLES, GroupingNetwork
-from position3d_ros.scene.layout import Layout
-from position3d_ros.scene.segments import find_segments
+from position3d_ros.scene.grouping import GroupingNetwork
+from position3d_ros.scene.layout import ROLES, Layout
+from position3d_ros.scene.segments import find_segments, remoteness
 from position3d_ros.scene.stopwatch import Stopwatch
 from position3d_ros.scene.surface import Surface, build_surface
 from position3d_ros.scene.viewer import Viewer, find_viewer
@@ -58,7 +58,9 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
     members = [valid[indices] for indices in group_members(point_segment, count)]
     kept = voxel_segment >= 0
     colours = group_mean(colour_shares(surface.lab[kept]), voxel_segment[kept], count) * (cloud.rgb is not None)
-    layout = Layout.of(seen, colours, segments.roles, segments.affinity)
+    layout = Layout.of(
+        seen, colours, segments.roles, segments.affinity, remoteness(graph, segments, up) * surface.scale
+    )
     boxes = [box.transformed(axes.T, viewer.position) for box in resting]
     truncated = _truncated(cloud, viewer, members, surface, voxel_segment)
     stopwatch.lap("boxes")
@@ -94,7 +96,7 @@ def _measure(
 def _truncated(
     cloud: PointCloud, viewer: Viewer, members: list[np.ndarray], surface: Surface, voxel_segment: np.ndarray
 ) -> np.ndarray:
-    """Whether each segment reaches the edge of the picture or, without one, the edge of the directions that hold points."""
+    """Whether each segment reaches the edge of the picture or, without one, of the directions that hold points."""
     if viewer.has_picture:
         valid = cloud.valid().reshape(cloud.shape)
         # Registered depth stops short of the picture's own edge.

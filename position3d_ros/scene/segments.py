@@ -4,15 +4,17 @@ import heapq
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from position3d_ros.geometry.voxels import group_sum
+from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.graph import Graph
-from position3d_ros.scene.grouping import ROLES
+from position3d_ros.scene.layout import ROLES
 
 CUT = 0.65  # groups whose edges average less than this stay apart
 MAX_SEGMENTS = 24
 _MIN_VOXELS = 25
 _MAX_SUPPORTS = 2
+_LEVEL_TOLERANCE = 0.04  # m
 _MIN_SALIENCE = 0.2  # of the most salient object's
 
 
@@ -23,7 +25,6 @@ class Segments:
     node_segment: np.ndarray  # [nodes]; -1 for what was left out
     roles: np.ndarray  # [S, 3]
     affinity: np.ndarray  # [S, S]
-    salience: np.ndarray  # [S]
 
     def __len__(self) -> int:
         return len(self.roles)
@@ -32,7 +33,7 @@ class Segments:
 def average_linkage(
     count: int, first: np.ndarray, second: np.ndarray, same: np.ndarray, weight: np.ndarray, cut: float
 ) -> np.ndarray:
-    """Join the two groups whose edges have the highest weighted mean, until none reaches `cut`. Returns labels [count]."""
+    """Join the two groups whose edges have the highest weighted mean, until none reaches `cut`; labels [count]."""
     links: list[dict[int, tuple[float, float]]] = [{} for _ in range(count)]  # neighbour -> (sum, weight)
     queue = []
     for a, b, p, w in zip(first.tolist(), second.tolist(), same.tolist(), weight.tolist(), strict=True):
@@ -84,7 +85,24 @@ def find_segments(graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: f
     )
     totals = totals.reshape(len(kept), len(kept), 2)
     totals = totals + totals.transpose(1, 0, 2)
-    return Segments(rank[group], roles[kept], totals[..., 0] / np.maximum(totals[..., 1], 1), salience[kept])
+    return Segments(rank[group], roles[kept], totals[..., 0] / np.maximum(totals[..., 1], 1))
+
+
+def remoteness(graph: Graph, segments: Segments, up: np.ndarray) -> np.ndarray:
+    """Each segment's horizontal gap [S] to the main support: the level that is largest in the view and near.
+
+    It tells the things on the table from those that merely show behind it.
+    """
+    node_support = np.append(segments.roles[:, ROLES.index("support")], 0)[segments.node_segment] > 0.5
+    if not node_support.any():
+        return np.zeros(len(segments))
+    height = graph.centres @ up
+    flat, levels = graph.centres - height[:, None] * up, height[node_support]
+    weight = (graph.voxels / (0.1 + np.square(graph.centres).sum(1)) ** 2)[node_support]
+    trials = levels[:: 1 + len(levels) // 100]
+    level = trials[((np.abs(trials[:, None] - levels) < _LEVEL_TOLERANCE) @ weight).argmax()]
+    gaps = KDTree(flat[node_support & (np.abs(height - level) < _LEVEL_TOLERANCE)]).query(flat)[0]
+    return np.array([np.percentile(gaps[nodes], 25) for nodes in group_members(segments.node_segment, len(segments))])
 
 
 def _salience(voxels: np.ndarray, roles: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def find_superpoints(surface: Surface, links: Links) -> np.ndarray:
 def felzenszwalb(
     count: int, first: np.ndarray, second: np.ndarray, weight: np.ndarray, threshold: float, least: int, most: int
 ) -> np.ndarray:
-    """Each node's root [count], for edges sorted by weight. Parts stop at `most` nodes, then absorb those under `least`."""
+    """Each node's root, for edges sorted by weight. Parts stop at `most` nodes, then absorb those under `least`."""
     parent = np.arange(count)
     size = np.ones(count, np.int64)
     limit = np.full(count, threshold)

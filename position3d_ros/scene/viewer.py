@@ -66,7 +66,7 @@ def _overlap(xyz: np.ndarray, position: np.ndarray) -> float:
 
 
 def _guess_position(xyz: np.ndarray, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """The origin if the cloud looks like a sensor's view from there, else the clearest view from above. Also up, if known."""
+    """The origin if the cloud looks like a sensor's view from there, else the clearest view from above; and up."""
     middle = np.median(xyz, axis=0)
     radius = float(np.percentile(np.linalg.norm(xyz - middle, axis=1), 80))
     point, normal = largest_plane(xyz, 0.01 * radius)

@@ -13,7 +13,7 @@ from position3d_ros.geometry.splatting import project, splat
 from position3d_ros.nn.image_encoder import CROP_SIZE, PATCHES
 from position3d_ros.scene.surface import GREY
 
-MARGIN = 1.16  # a crop's side, over its object's
+MARGIN = 1.35  # a crop's side, over its object's
 _OVERSAMPLING = 2.0  # rendered pixels between neighbouring points
 _SPACING_SAMPLES = 300
 

@@ -15,16 +15,17 @@ from position3d_ros.errors import DataError
 from position3d_ros.geometry.sampling import take
 from position3d_ros.models.open.features import Geometry, describe_layout
 from position3d_ros.models.open.network import OpenConfig, OpenNetwork
-from position3d_ros.models.open.phrases import CHANNELS, Span, fill_channels, mark_words
+from position3d_ros.models.open.phrases import CHANNELS, Span, channels_of, fill_channels, mark_words
 from position3d_ros.models.position3d.losses import LossWeights, Targets, masked_mean, position3d_losses
 from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.devices import encoder_dtype
 from position3d_ros.nn.text_encoder import TextEncoder
+from position3d_ros.scene.colours import COLOUR_NAMES
 from position3d_ros.training.loop import Schedule, fit
 from position3d_ros.training.retelling import Example, Stage, retell
 from position3d_ros.training.simulated_matches import simulate_matches
 
-SCHEDULE = Schedule(steps=30_000, rate=2e-3)
+SCHEDULE = Schedule(steps=24_000, rate=2e-3)
 # Negatives weigh in full, so that a confidence is a probability.
 _WEIGHTS = LossWeights(mask=0.3, confidence=10.0, centre=0.1, contrastive=0.005, negative=1.0)
 _BATCH = 48
@@ -41,6 +42,7 @@ class Batch(NamedTuple):
     marks: Tensor  # [B, T]
     targets: Targets
     candidates: Tensor  # [B, N]: the token is the main piece of a thing that the target's phrase names
+    colours: Tensor  # [B, C], the term that each channel's phrase names
     several: Tensor  # [B]
 
 
@@ -111,6 +113,13 @@ def _labels(example: Example) -> tuple[np.ndarray, ...]:
     return main[:, list(example.sentence.targets)].any(1), owner[:, None] == owner, main[:, candidates].any(1)
 
 
+def _named_colours(example: Example) -> list[int]:
+    named = [len(COLOUR_NAMES)] * len(CHANNELS)
+    for phrase, channel in zip(example.sentence.phrases, channels_of(_spans(example)), strict=True):
+        named[channel] = (*COLOUR_NAMES, None).index(phrase.colour)
+    return named
+
+
 def collate(examples: list[Example], encoder: TextEncoder) -> Batch:
     size = max(len(example.layout) for example in examples)
     columns = zip(*(describe_layout(example.layout) for example in examples), strict=True)
@@ -125,8 +134,11 @@ def collate(examples: list[Example], encoder: TextEncoder) -> Batch:
     volume = together * geometry.extents.prod(-1)[:, None] + 1e-9 * torch.eye(size)
     span = torch.tensor([False, *(role == "target" for role in CHANNELS)])[marks]
     targets = Targets(_pad(positive), together, volume @ geometry.positions / volume.sum(-1, keepdim=True), span)
+    colours = torch.tensor([_named_colours(example) for example in examples])
     several = torch.tensor([float(example.sentence.several) for example in examples])
-    return Batch(examples, geometry, Words(text.features, text.valid), tags, marks, targets, _pad(candidates), several)
+    return Batch(
+        examples, geometry, Words(text.features, text.valid), tags, marks, targets, _pad(candidates), colours, several
+    )
 
 
 def decoder_losses(network: OpenNetwork, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -147,6 +159,7 @@ def decoder_losses(network: OpenNetwork, batch: Batch, rng: np.random.Generator)
     relevance = F.binary_cross_entropy_with_logits(decoded.relevance, candidates, reduction="none")
     return position3d_losses(decoded.layers, decoded.queries, scene.tokens, decoded.words, batch.targets, _WEIGHTS) | {
         "selection": 2 * masked_mean(relevance, scene.proxies.valid),
-        "tags": masked_mean(F.cross_entropy(tags.mT, batch.tags, reduction="none"), batch.words.valid),
+        "tags": 2 * masked_mean(F.cross_entropy(tags.mT, batch.tags, reduction="none"), batch.words.valid),
+        "colours": 0.5 * masked_mean(F.cross_entropy(decoded.colours.mT, batch.colours, reduction="none"), used),
         "several": 0.3 * F.binary_cross_entropy_with_logits(decoded.several, batch.several),
     }

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from position3d_ros.data.dataset import read_scene
 from position3d_ros.errors import DataError
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.scene.graph import Graph, build_graph
-from position3d_ros.scene.grouping import ROLES
+from position3d_ros.scene.layout import ROLES
 from position3d_ros.scene.surface import build_surface
 
 _COLOURLESS_SHARE = 0.06
@@ -39,7 +40,7 @@ def cache_graph(data: Path, name: str, cache: Path) -> None:
     graph, node = build_graph(surface)
     shared = overlap(node[surface.point_voxel], scene.instance.ravel()[valid], len(graph.nodes), len(scene.instances))
     role = np.array([ROLES.index(instance.role) for instance in scene.instances])[shared.argmax(1)]
-    arrays = asdict(graph) | {"edges": graph.edges.astype(np.float16)}
+    arrays: dict[str, Any] = asdict(graph) | {"edges": graph.edges.astype(np.float16)}
     arrays |= {"up": points.up, "instance": shared.argmax(1), "purity": shared.max(1) / shared.sum(1), "role": role}
     with path.with_suffix(".partial").open("wb") as file:
         np.savez(file, **arrays)

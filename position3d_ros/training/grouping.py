@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.geometry.neighbours import unit
-from position3d_ros.scene.grouping import ROLES, GroupingConfig, GroupingNetwork, graph_input
+from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork, graph_input
+from position3d_ros.scene.layout import ROLES
 from position3d_ros.training.graphs import LabelledGraph, read_graph
 from position3d_ros.training.loop import Schedule, fit
 

@@ -19,15 +19,16 @@ from position3d_ros.geometry.boxes import Box, upright_box, yaw_rotation
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.colours import COLOUR_NAMES, colour_shares
-from position3d_ros.scene.grouping import ROLES, GroupingNetwork
-from position3d_ros.scene.layout import Layout
-from position3d_ros.scene.segments import find_segments
+from position3d_ros.scene.grouping import GroupingNetwork
+from position3d_ros.scene.layout import ROLES, Layout
+from position3d_ros.scene.segments import CUT, find_segments, remoteness
 from position3d_ros.scene.viewer import Viewer
 from position3d_ros.training.graphs import LabelledGraph
 
 _MIN_VOXELS = 40  # of a thing that a sentence may mention
 _CUTS = (0.4, 0.65, 0.65, 0.75, 0.85, 0.92)  # other cuts split and merge, as a real sensor makes the grouping do
 _SHADES = 200
+_CLUTTERED_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class Stage:
     boxes: list[Box]
     roles: np.ndarray  # [S, 3]
     affinity: np.ndarray  # [S, S]
+    remoteness: np.ndarray  # [S]
     shared: np.ndarray  # [S, I], voxels
     totals: np.ndarray  # [I], voxels
 
@@ -74,7 +76,8 @@ def build_stage(scene: LabelledGraph, instances: list[Instance], network: Groupi
     shared = group_sum(voxels[kept], segments.node_segment[kept], len(segments))
     visible = np.flatnonzero(totals >= _MIN_VOXELS).tolist()
     true_boxes, found = boxes(scene.instance, len(instances)), boxes(segments.node_segment, len(segments))
-    return Stage(instances, true_boxes, visible, found, segments.roles, segments.affinity, shared, totals)
+    gaps = remoteness(graph, segments, scene.up)
+    return Stage(instances, true_boxes, visible, found, segments.roles, segments.affinity, gaps, shared, totals)
 
 
 def retell(stage: Stage, rng: random.Random, count: int) -> list[Example]:
@@ -95,7 +98,12 @@ def retell(stage: Stage, rng: random.Random, count: int) -> list[Example]:
         layout = Layout.of([true_boxes[i] for i in shown], colours, np.eye(len(ROLES))[[0] * len(shown)])
     else:
         purity, coverage = stage.shared / stage.shared.sum(1, keepdims=True), stage.shared / stage.totals.clip(1)
-        layout = Layout.of(boxes, purity @ palette, stage.roles, stage.affinity)
+        layout = Layout.of(boxes, purity @ palette, stage.roles, _doubted(stage, rng), stage.remoteness)
+        if rng.random() < _CLUTTERED_SHARE:
+            layout = _with_background(layout, rng)
+            purity, coverage = (
+                np.pad(shares, ((0, len(layout) - len(shares)), (0, 0))) for shares in (purity, coverage)
+            )
     if len(layout) == 0:
         return []
     if rng.random() < 0.04:
@@ -103,6 +111,41 @@ def retell(stage: Stage, rng: random.Random, count: int) -> list[Example]:
     speaker = Speaker(rng, instances, facts, stage.visible, accents)
     sentences = (speaker.say() for _ in range(count))
     return [Example(sentence, layout, instances, purity, coverage, exact) for sentence in sentences if sentence]
+
+
+def _doubted(stage: Stage, rng: random.Random) -> np.ndarray:
+    """The affinities, with some false ones: on a real cloud the grouping is less sure of what it parts."""
+    draws = np.triu(np.random.default_rng(rng.getrandbits(32)).random(stage.affinity.shape))
+    draws += draws.T
+    return np.where((stage.affinity > 0) & (draws < 0.2), 3.2 * draws, stage.affinity.clip(max=CUT))
+
+
+def _with_background(layout: Layout, rng: random.Random) -> Layout:
+    """Add what shows behind a real table: bits of chairs, machines and shelves, which no sentence means."""
+    near = np.flatnonzero((layout.objectness > 0.5) & (layout.remoteness < 0.15))
+    if len(near) == 0:
+        return layout
+    middle, count = layout.centres[near].mean(0), rng.randint(1, 6)
+    reach = np.linalg.norm(layout.centres[near] - middle, axis=1).max()
+    gaps = np.array([rng.uniform(0.15, 0.9) for _ in range(count)])
+    places = [
+        middle + yaw_rotation(rng.uniform(-1.3, 1.3)) @ [0, reach + gap + rng.uniform(0.05, 0.4), rng.gauss(0, 0.25)]
+        for gap in gaps
+    ]
+    sizes = np.array(
+        [[*sorted(rng.lognormvariate(-2, 0.7) for _ in "xy")[::-1], rng.lognormvariate(-2, 0.8)] for _ in gaps]
+    )
+    colours = [_palette(rng, Instance("", "structure"), rng.choice(COLOUR_NAMES)) for _ in gaps]
+    roles = [(objectness, 0, 1 - objectness) for objectness in (rng.random() ** 0.4 for _ in gaps)]
+    return Layout(
+        np.vstack([layout.centres, places]),
+        np.vstack([layout.sizes, sizes]),
+        np.vstack([layout.extents, sizes]),
+        np.vstack([layout.colours, colours]),
+        np.vstack([layout.roles, roles]),
+        np.pad(layout.affinity, (0, count)),
+        np.append(layout.remoteness, gaps),
+    )
 
 
 def _rename(instances: list[Instance], rng: random.Random) -> list[Instance]:
@@ -125,8 +168,11 @@ def _noun(rng: random.Random) -> str:
     draw = rng.random()
     if draw < 0.07:  # a brand, or a word that the vocabulary lacks
         return "".join(rng.choices(vocabulary.SYLLABLES, k=rng.randint(2, 3))) + rng.choice(["", "", " box", " can"])
-    if draw < 0.17:
-        return f"{rng.choice(vocabulary.MASS_NOUNS + vocabulary.NOUNS).split()[0]} {rng.choice(vocabulary.NOUNS).split()[-1]}"
+    if draw < 0.1:
+        return f"{rng.choice(vocabulary.USES)} {rng.choice(vocabulary.NOUNS[:21] + vocabulary.NOUNS).split()[-1]}"
+    if draw < 0.2:
+        qualifier = rng.choice(vocabulary.MASS_NOUNS + vocabulary.NOUNS).split()[0]
+        return f"{qualifier} {rng.choice(vocabulary.NOUNS).split()[-1]}"
     return rng.choice(
         vocabulary.MASS_NOUNS if draw < 0.32 else vocabulary.NOUNS[:21] if draw < 0.55 else vocabulary.NOUNS
     )
@@ -137,8 +183,10 @@ def _shades() -> np.ndarray:
     """The colour shares of plain things of each colour under varied light, [11, _SHADES, 11]."""
     rng = np.random.default_rng(0)
     albedo = np.array([[shade(rng, name) for _ in range(_SHADES)] for name in COLOUR_NAMES])[:, :, None]
-    exposure = rng.uniform(0.65, 1.25, (*albedo.shape[:3], 1)) * rng.normal(1, 0.06, albedo.shape)
+    exposure = rng.uniform(0.5, 1.25, (*albedo.shape[:3], 1)) * rng.normal(1, 0.06, albedo.shape)
     pixels = albedo * exposure * np.linspace(0.6, 1.1, 8)[:, None] + rng.uniform(0, 22, (*albedo.shape[:3], 1))
+    dullness = rng.random(exposure.shape) ** 2 * 0.55
+    pixels += dullness * (pixels.mean(-1, keepdims=True) - pixels)
     shares = colour_shares(rgb2lab(pixels.clip(0, 255).reshape(-1, 3) / 255))
     return shares.reshape(*pixels.shape[:3], -1).mean(2)
 
@@ -151,6 +199,7 @@ def _palette(rng: random.Random, thing: Instance, accent: str) -> np.ndarray:
         1,
         *[rng.choice([0.05, 0.2, 0.5, 0.9])] * 3,
     ]
+    weights[0] *= 0.15 if rng.random() < 0.06 else 1  # people also name a colour that covers little
     shades = _shades()[[COLOUR_NAMES.index(term) for term in terms], rng.choices(range(_SHADES), k=4)]
     return weights @ shades / weights.sum()
 

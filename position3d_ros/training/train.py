@@ -60,7 +60,7 @@ def write_reference(path: Path) -> None:
 
 
 def _open_run(run: Path, data: Path) -> Path:
-    """The run's cache of graphs. It holds a copy of the data set's manifest, so that a run continues only on its own data."""
+    """The run's cache of graphs. It holds the data set's manifest, so that a run continues only on its own data."""
     cache, manifest = run / _GRAPHS, (data / dataset.MANIFEST).read_bytes()
     if (cache / dataset.MANIFEST).exists():
         if (cache / dataset.MANIFEST).read_bytes() != manifest:

@@ -73,8 +73,8 @@ class Namer:
             word = self.rng.choice(
                 [f"{self.rng.choice(words.TINTS)} {word}", f"{word} {self.rng.choice(words.MODIFIERS)}"]
             )
-        elif self.accents and len(fits) == 1 and self.accents[fits[0]] != colour and self.rng.random() < 0.07:
-            word += f" and {self.accents[fits[0]]}"
+        elif self.accents and len(fits) == 1 and self.accents[fits[0]] != colour and self.rng.random() < 0.1:
+            word += self.rng.choice([" and ", " and ", "-", "/"]) + self.accents[fits[0]]
         others = () if mention.vague else tuple(i for i in mention.fits if i not in fits)
         return replace(mention, before=word, fits=fits, resembles=others, colour=colour)
 
@@ -89,9 +89,13 @@ class Namer:
         mention, draw = replace(mention, fits=(thing,), resembles=others), self.rng.random()
         if draw < 0.5:
             return replace(mention, before=f"{self.rng.choice(words.MODIFIERS)} {mention.before}".strip())
-        part = f"{self.rng.choice(['with the', 'with a', 'with', 'w/'])} {self.accents[thing]} {self.rng.choice(words.PARTS)}"
+        having = self.rng.choice(["with the", "with a", "with", "w/"])
+        part = f"{having} {self.accents[thing]} {self.rng.choice(words.PARTS)}"
+        if draw > 0.88:
+            part = f"with {self.rng.choice([*words.MODIFIERS, 'little', 'big', 'the'])} {words.plural(self.rng.choice(words.NOUNS))}"
         return replace(
-            mention, after=f"{mention.after} {part if draw < 0.75 else self.rng.choice(words.DETAILS)}".strip()
+            mention,
+            after=f"{mention.after} {part if not 0.72 < draw <= 0.88 else self.rng.choice(words.DETAILS)}".strip(),
         )
 
     def by_purpose(self, thing: int) -> Mention:

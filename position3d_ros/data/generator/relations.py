@@ -58,8 +58,17 @@ class Facts:
         big = np.log([sizes.prod(1), np.sort(sizes)[:, 1:].prod(1)]) / (1.7 * _RATIO_MARGIN)
         # Each row is one way to measure, in margins; a rank is clear when all ways agree.
         self.scales = {
-            "left": sideways, "right": -sideways, "near": depth, "far": -depth, "bottom": height, "top": -height,
-            "short": tall, "tall": -tall, "small": big, "big": -big, "long": -long,
+            "left": sideways,
+            "right": -sideways,
+            "near": depth,
+            "far": -depth,
+            "bottom": height,
+            "top": -height,
+            "short": tall,
+            "tall": -tall,
+            "small": big,
+            "big": -big,
+            "long": -long,
         }
 
     def ranked(self, things: list[int], scale: str, rank: int = 1) -> int | None:

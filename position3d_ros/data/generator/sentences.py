@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from position3d_ros.data.generator.relations import NO, UNCLEAR, YES, Facts
 from position3d_ros.data.generator.wording import Text, fill, polish, request
 
 _ATTEMPTS = 40
+_COUNTED_SCALES = (*words.COUNTED_FROM, "left", "left", "right", "big", "tall")
 _NEARER = 1.7  # "the cup left of the jar" means the nearest such cup, if the next is this many times as far
 _RELATION_SHARES = {
     "left": 3,
@@ -57,7 +59,7 @@ class Speaker:
         self.supports = [i for i in visible if instances[i].name in words.SUPPORTS and instances[i].role == "support"]
         self.namer = Namer(rng, instances, self.pool, accents is not None, accents)
         self.kinds: list[tuple[str, float, Callable[[int], _Reference | None]]] = [
-            ("name", 11, self._name),
+            ("name", 9, self._name),
             ("name", 1, self._support),
             ("attribute", 10, self._attribute),
             ("attribute", 2, self._pose),
@@ -66,12 +68,13 @@ class Speaker:
             ("relation", 2, self._two_relations),
             ("superlative", 12, self._extreme),
             ("superlative", 4, self._distance),
-            ("ordinal", 6, self._ordinal),
+            ("ordinal", 7, self._ordinal),
+            ("ordinal", 1.5, partial(self._ordinal, scales=("top", "bottom"))),
             ("negation", 7, self._negation),
-            ("plural", 7, self._plural),
+            ("plural", 8, self._plural),
             ("plural", 3, self._list),
-            ("absent", 7, self._absent),
-            ("absent", 4, self._false_relation),
+            ("absent", 6, self._absent),
+            ("absent", 5, self._false_relation),
         ]
 
     def say(self) -> Sentence | None:
@@ -172,12 +175,15 @@ class Speaker:
     def _extreme(self, thing: int) -> _Reference | None:
         scale = self.rng.choice([*words.EXTREMES, "left", "right", "near", "far"])
         mention = self.namer.loosely(thing)
-        target = self.facts.ranked(list(mention.fits), scale)
+        target = self.facts.ranked(self._compared(mention, scale), scale)
         if target is None or (len(mention.fits) == 1 and self.rng.random() < 0.92):
             return None
         adjectives, clauses = words.EXTREMES[scale]
         if self.rng.random() < (0.55 if len(clauses) > 2 else 0.93):
-            return _Reference(mention, (target,), self.rng.choice(adjectives))
+            stacked = scale in ("top", "bottom") and target in self._stacked() and self.rng.random() < 0.4
+            return _Reference(
+                mention, (target,), self.rng.choice(adjectives), self.rng.choice(words.STACKS) * stacked, linkable=False
+            )
         clause = self.rng.choice(clauses)
         return _Reference(mention, (target,), clause=clause, linkable=not clause.startswith("that"))
 
@@ -196,17 +202,10 @@ class Speaker:
             )
         return _Reference(mention, (target,), clause=fill(self.rng.choice(words.RELATIONS[relation]), named))
 
-    def _ordinal(self, thing: int) -> _Reference | None:
-        scale = self.rng.choice([*words.COUNTED_FROM, "left", "left", "right", "big", "tall"])
+    def _ordinal(self, thing: int, scales: tuple[str, ...] = _COUNTED_SCALES) -> _Reference | None:
+        scale = self.rng.choice(scales)
         mention, rank = self.namer.loosely(thing), self.rng.choice([1, 2, 2, 2, 2, 3, 3, 3, 4, 5])
-        things = list(mention.fits)
-        if scale in ("top", "bottom") and mention.vague:  # counted within the one stack
-            things = [
-                i
-                for i in things
-                if (self.facts.verdicts["on"][i, self.pool] == YES).any()
-                or (self.facts.verdicts["under"][i, self.pool] == YES).any()
-            ]
+        things = self._compared(mention, scale)
         target = self.facts.ranked(things, scale, rank) if len(things) > 1 else None
         if target is None:
             return None
@@ -228,7 +227,12 @@ class Speaker:
         if draw < 0.65:
             if draw < 0.25 and not mention.colour:
                 excluded = self.namer.coloured(replace(mention, noun="one", after=""), self.instances[other].colour)
-                clause = Text(negation + excluded.before) if excluded else clause
+                if excluded:
+                    alike = tuple(i for i in self.pool if self.instances[i].colour == excluded.colour)
+                    clause = negation + Mention(excluded.before, alike, colour=excluded.colour).text("excluded")
+            elif draw > 0.58 and self.namer.invent:
+                excluded = Mention(self.rng.choice(words.PARTS), tuple(others))
+                clause = self.rng.choice(words.LACKS) + " " + excluded.text("excluded")
             else:
                 regrouped = self.namer.invent and not mention.vague and self.rng.random() < 0.6
                 excluded = Mention(self.rng.choice(words.NOUNS), (other,)) if regrouped else self.namer.exactly(other)
@@ -310,9 +314,17 @@ class Speaker:
             named = "the " + missing.text("anchor")
         elif anchor == thing or (self.facts.verdicts[relation][list(mention.fits), anchor] != NO).any():
             return None
-        return named and _Reference(
-            mention, (), clause=fill(self.rng.choice(words.RELATIONS[relation]), named), linkable=False
-        )
+        if named is None:
+            return None
+        return _Reference(mention, (), clause=fill(self.rng.choice(words.RELATIONS[relation]), named), linkable=False)
+
+    def _stacked(self) -> list[int]:
+        touching = np.maximum(self.facts.verdicts["on"], self.facts.verdicts["under"])[:, self.pool]
+        return [i for i in self.pool if (touching[i] == YES).any()]
+
+    def _compared(self, mention: Mention, scale: str) -> list[int]:
+        """The things that a superlative or an ordinal ranks: "the bottom one" is of a stack."""
+        return self._stacked() if mention.vague and scale in ("top", "bottom") else list(mention.fits)
 
     def _passing(self, mention: Mention, verdict: np.ndarray) -> tuple[int, ...]:
         """The things that fit and get YES; none if any gets UNCLEAR."""
@@ -384,6 +396,9 @@ class Speaker:
             )
             wanted = f"the {adjective}one" + tail
             return fill(frame, mention.text("target", plural=True) + place, request(rng, wanted))
+        if adjective and not clause.text and not reference.several and mention.countable and draw > 0.94:
+            again = rng.choice(["there is more than one @. @", "you can see several of them, each a @. @"])
+            return fill(again, noun, request(rng, f"the {adjective}" + noun))
         if not reference.several and clause.text and reference.linkable and draw > 0.86:
             follow_up = " " + rng.choice(words.FOLLOW_UPS) + "." if rng.random() < 0.6 else ""
             if mention.vague:
@@ -412,7 +427,7 @@ class Speaker:
         article = rng.choice(["the "] * 14 + ["", "", "", "a ", "that ", "my ", "this "])
         if plural and not adjective:
             number = words.NUMBERS.get(len(reference.targets), "many")
-            articles = ["the ", "the ", "all the ", "all ", "all of the ", "those ", f"the {number} ", f"all {number} "]
+            articles = ["the "] * 6 + ["all the ", "all ", "all of the ", "those ", f"the {number} ", f"all {number} "]
             article = rng.choice(articles + ["both ", "both ", "both of the ", "the two "] * (number == "two"))
             if not link and rng.random() < 0.1:
                 article, noun = rng.choice(["every ", "each "]), mention.text("target")

@@ -39,6 +39,9 @@ Coke, Pepsi, Sprite, Fanta, Pringles, Oreos, Nutella, Doritos, Kleenex, Windex, 
 Cheerios, Skittles, Nescafe, Colgate, Lysol, Tide, Jell-O, Kit-Kat, M&Ms, Kellogg's, WD-40, Tylenol, iPhone, CDs
 """)
 PORTIONS = _items("box, bag, can, bottle, jar, pack, packet, tin, tub, roll, carton, tube, pair, piece, bar, bunch")
+USES = _items(
+    "cooking, mixing, cleaning, drinking, serving, baking, sewing, shaving, building, packing, washing, folding"
+)
 SYLLABLES = _items(
     "ba, ko, ri, zu, mel, tor, vin, sna, plo, dex, ium, ora, chi, gla, fen, wix, ster, o, la, nu, itz, ex"
 )
@@ -47,7 +50,8 @@ MODIFIERS = _items("""
 plastic, metal, wooden, glass, paper, cardboard, ceramic, rubber, steel, leather, fabric, foam, clear, transparent
 shiny, dull, striped, dotted, spotted, checkered, patterned, plain, colourful, floral, round, square, oval, flat, curved
 rectangular, cylindrical, pointy, thin, thick, narrow, soft, fluffy, empty, full, open, closed, dirty, clean, broken
-crumpled, folded, old, new, fancy, electric, cordless, stuffed, toy, dark, pale, silver, golden, beige, teal, upside-down
+crumpled, folded, old, new, fancy, electric, cordless, stuffed, toy, dark, pale, silver, golden, beige, teal
+upside-down
 """)
 PARTS = _items(
     "lid, cap, handle, label, rim, top, logo, stripe, stripes, dots, sticker, lettering, base, cover, band, tip"
@@ -56,7 +60,7 @@ DETAILS = _items("""
 with a handle, with a lid, with a spout, with a straw, with wheels, with a logo on it, with writing on it, with stars
 with a picture of a cat, with the hearts, with a zigzag pattern, with holes in it, with the price tag, with two handles
 with a pump, with a cork, with buttons, that has a handle, that has a label, made of wood, made of metal, made of glass
-without a lid, without a handle, with no label, that is upside down, that says organic, full of water, with a long neck
+that is upside down, that says organic, full of water, with a long neck
 """)
 PURPOSES = _items("""
 write with, drink out of, eat, eat with, read, cut with, clean with, wipe the table with, open a bottle with, sit on
@@ -96,6 +100,7 @@ it's @, this is @., I mean @, do you see @?, have you seen @?, which is @?, is t
 would you mind getting @?, do you mind handing me @?, time for @, we are out of time so get @, the recipe calls for @.
 my salad needs @., she asked for @, I can't reach @., what I want is @, help me find @, I dropped @
 """)
+ERRANDS = _items("my # needs @, I need @ for my #, @ for the #, bring @ for her #, our # could use @, take @ to the #")
 OPENERS = _items("hey robot, ok, robot, hi, um, right, so, next, sorry, excuse me, alright, I'm hungry, I am thirsty")
 CLOSERS = _items("""
 please, please, thanks, thank you, pls, for me, now, right now, right away, if you can, quickly, carefully, will you
@@ -139,19 +144,23 @@ EXTREMES = {
     "left": (
         _items("leftmost, leftmost, left, left-most, left-hand, far left"),
         _items(
-            "on the left, on the left, furthest left, farthest to the left, on the far left, at the left end, to my left"
+            "on the left, on the left, furthest left, farthest to the left, on the far left, "
+            "at the left end, to my left"
         ),
     ),
     "right": (
         _items("rightmost, rightmost, right, right-most, right-hand, far right"),
         _items(
-            "on the right, on the right, furthest right, farthest to the right, on the far right, at the right end, to my right"
+            "on the right, on the right, furthest right, farthest to the right, on the far right, "
+            "at the right end, to my right"
         ),
     ),
     "near": (
         _items("nearest, nearest, closest, closest, front, nearer, closer, frontmost, near"),
-        _items("""closest to me, nearest to me, closest to the camera, nearest the camera, nearest to the camera, in front
-            closest to you, nearest you, at the front, in the front, closest to the robot, in the foreground, closest"""),
+        _items("""closest to me, nearest to me, closest to the camera, nearest the camera
+        nearest to the camera, in front
+            closest to you, nearest you, at the front, in the front, closest to the robot, in the foreground
+            closest"""),
     ),
     "far": (
         _items("farthest, furthest, back, rear, far, farther, further, most distant, rearmost"),
@@ -195,6 +204,10 @@ POSE_ADJECTIVES = {
     "lying": _items("fallen, lying, toppled, horizontal"),
     "standing": _items("upright, standing, vertical"),
 }
+LACKS = _items(
+    "without a, without the, with no, that has no, that doesn't have a, that does not have the, that lacks a"
+)
+STACKS = _items("in the stack, in the pile, of the stack, of the pile, in the heap, in the column, in that tower")
 NEGATIONS = _items("that is not, that isn't, that's not, which is not, thats not, not")
 EXCEPTIONS = _items("but not, that is not, that isn't, that's not, other than, except, not, apart from")
 

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from position3d_ros.scene.colours import COLOUR_NAMES
-from position3d_ros.scene.grouping import ROLES
-from position3d_ros.scene.layout import Layout
+from position3d_ros.scene.layout import ROLES, Layout
 
-TOKEN_FEATURES = 15 + len(ROLES) + len(COLOUR_NAMES)
+TOKEN_FEATURES = 16 + len(ROLES) + len(COLOUR_NAMES)
 PAIR_FEATURES = 16
 SCALES = 7  # along which things are ranked
 RANK_FEATURES = 6 * (SCALES + 1) + 2
@@ -21,7 +20,7 @@ _RANK_SOFTNESS = torch.tensor([0.04, 0.04, 0.04, 0.03, 0.05, 0.1, 0.05])
 class Geometry(NamedTuple):
     """One scene's arrays, or a padded batch of them."""
 
-    tokens: Tensor  # [N, TOKEN_FEATURES]
+    tokens: Tensor  # [N, TOKEN_FEATURES], which end with the roots of the colour shares
     positions: Tensor  # [N, 3]
     extents: Tensor  # [N, 3]
     scales: Tensor  # [N, SCALES]: sideways (twice), depth, level, and the logs of height, volume and length
@@ -55,6 +54,7 @@ def describe_layout(layout: Layout) -> Geometry:
             2 * np.log(ranges / distance),
             np.abs(np.arcsinh(4 * bottom)),
             layout.affinity.max(1),
+            np.arcsinh(3 * layout.remoteness / unit),
             2 * layout.roles - 1,
             2 * np.sqrt(layout.colours),
         ]

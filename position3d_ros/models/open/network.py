@@ -22,6 +22,7 @@ from position3d_ros.models.position3d.config import Position3DConfig
 from position3d_ros.models.position3d.decoder import Guidance, LayerOutput, PositionGuidedDecoder
 from position3d_ros.models.position3d.query_generation import SpatialAwareQueryGeneration, Tokens, Words
 from position3d_ros.nn.layers import mlp
+from position3d_ros.scene.colours import COLOUR_NAMES
 
 _MATCH_LIMIT = 8.0  # logits beyond this say no more
 
@@ -56,6 +57,7 @@ class Decoded(NamedTuple):
     queries: Tokens
     words: Words
     relevance: Tensor  # [B, K]: logits that a proxy is what the target's phrase names, wherever it is
+    colours: Tensor  # [B, C, 12]: logits of the colour term that each channel's phrase names, or last of none
     several: Tensor  # [B]: logits that the sentence asks for more than one thing
 
 
@@ -90,7 +92,8 @@ class OpenNetwork(nn.Module):
         self.word_norm = nn.LayerNorm(width)
         self.several = nn.Linear(width, 1)
         self.token_input = mlp(TOKEN_FEATURES, width, width)  # phi_s
-        self.match_input = nn.Linear(4 * len(CHANNELS), width)
+        self.match_input = nn.Linear(6 * len(CHANNELS), width)
+        self.colour = nn.Linear(width, len(COLOUR_NAMES) + 1)
         self.text_input = nn.Linear(width, width)
         self.fusion = nn.Sequential(nn.LayerNorm(width), mlp(width, config.feed_forward, width))
         self.token_norm = nn.LayerNorm(width)
@@ -115,10 +118,18 @@ class OpenNetwork(nn.Module):
         words = Words(self.word_norm(words.features), words.valid)
         summary = words.mean()
 
+        # The image encoder takes a blue mug for a fair red one, so a named colour is also held against the points'.
+        in_phrase = F.one_hot(marks, len(CHANNELS) + 1)[..., 1:].mT.float()
+        colours = self.colour(in_phrase @ words.features / in_phrase.sum(-1, keepdim=True).clamp(min=1).sqrt())
+        named = colours.detach().softmax(-1)[..., :-1].mT
+        shares = scene.geometry.tokens[..., -len(COLOUR_NAMES) :]
+        agreement = shares @ named - shares.amax(-1, keepdim=True) * named.sum(1, keepdim=True) / 2
+
         used, valid = used[:, None], scene.tokens.valid[..., None]
         matches = matches.clamp(-_MATCH_LIMIT, _MATCH_LIMIT)
         log_share = matches.masked_fill(~valid, -1e4).log_softmax(1)
         evidence = [matches / 4, 2 * matches.sigmoid(), 2 * log_share.exp(), 1 + log_share.clamp(min=-8) / 4]
+        evidence += [2 * agreement, matches.masked_fill(~valid, -1e4).amax(1, keepdim=True).expand_as(matches) / 4]
         matched = (
             self.match_input(torch.cat([values * used for values in evidence], -1)) + self.text_input(summary)[:, None]
         )
@@ -137,4 +148,4 @@ class OpenNetwork(nn.Module):
 
         queries = self.query_generation.select(proxies, relevance)
         layers = self.decoder(queries, tokens, words, Guidance(scene.pairs, F.logsigmoid(matches) * used))
-        return Decoded(layers, queries, words, relevance, self.several(summary)[:, 0])
+        return Decoded(layers, queries, words, relevance, colours, self.several(summary)[:, 0])

@@ -1,0 +1,64 @@
+import shutil
+
+import pytest
+import torch
+
+from position3d_ros import Grounder, ModelError
+from position3d_ros.models.loading import SHIPPED
+from position3d_ros.nn import checkpoints, pretrained
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(SHIPPED / "position3d-open", tmp_path / "run")
+
+
+def test_shipped_weights_are_small():
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*.safetensors")) < 20e6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"model": "nonesuch"}, "position3d train"),
+        ({"device": "tpu"}, "auto, cpu"),
+        ({"device": "cuda:99"}, "not available"),
+    ],
+)
+def test_unknown_models_and_devices(arguments, cause):
+    with pytest.raises(ModelError, match=cause):
+        Grounder(**arguments)
+
+
+def test_a_pickle_is_never_opened(run):
+    torch.save({"weight": torch.zeros(1)}, run / "grouping.safetensors")
+    with pytest.raises(ModelError, match="cannot read the checkpoint"):
+        Grounder(run)
+
+
+def test_a_checkpoint_from_a_later_release_is_refused(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "VERSION", "99")
+        checkpoints.write_tensors(run / "grouping.safetensors", {}, {})
+    with pytest.raises(ModelError, match="version 99"):
+        Grounder(run)
+
+
+def test_a_failed_download_says_how_to_supply_a_folder(monkeypatch):
+    def refuse(*_, **__):
+        raise ConnectionError("no route\nto the hub")
+
+    monkeypatch.setattr(pretrained, "snapshot_download", refuse)
+    with pytest.raises(ModelError, match=r"cannot download some/encoder \(no route\).*set SOME_ENCODER=DIR"):
+        pretrained.Pretrained("some/encoder", "SOME_ENCODER").folder()
+
+
+def test_a_cached_or_supplied_encoder_needs_no_network(monkeypatch, tmp_path):
+    folder = pretrained.MINILM.folder()
+    monkeypatch.delattr(pretrained, "snapshot_download")
+    assert pretrained.MINILM.folder() == folder
+    monkeypatch.setenv(pretrained.MINILM.variable, str(tmp_path))
+    with pytest.raises(ModelError, match=r"lacks config\.json"):
+        pretrained.MINILM.folder()
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    assert pretrained.MINILM.folder() == tmp_path

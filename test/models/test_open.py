@@ -1,0 +1,50 @@
+from itertools import pairwise, product
+
+import numpy as np
+import torch
+from hypothesis import given, settings
+from support import rngs
+
+from position3d_ros.models.open.features import soft_ranks
+from position3d_ros.models.open.phrases import TAGS, Span, fill_channels, mark_words, read_spans
+
+# [CLS] red mug by the ket ##tle [SEP]
+OFFSETS = np.array([(0, 0), (0, 3), (4, 7), (8, 10), (11, 14), (15, 18), (18, 21), (0, 0)])
+WORD_IDS = [None, 0, 1, 2, 3, 4, 4, None]
+
+
+def test_spans_survive_tagging():
+    spans = [Span(0, 7, "target"), Span(15, 21, "anchor")]
+    tags, marks = mark_words(spans, OFFSETS)
+    assert marks.tolist() == [0, 1, 1, 0, 0, 2, 2, 0]
+    assert read_spans(np.eye(TAGS)[tags], OFFSETS, WORD_IDS) == spans
+
+
+@settings(max_examples=10)
+@given(rngs)
+def test_viterbi_matches_exhaustive_search(rng):
+    offsets, scores = OFFSETS[[0, 3, 4, 5, 6, 7]], rng.normal(size=(6, TAGS))
+
+    def allowed(tags):
+        follows = all(b == 0 or b % 2 or a in (b - 1, b) for a, b in pairwise((0, *tags)))
+        return follows and tags[3] == tags[2] + tags[2] % 2
+
+    best = max(filter(allowed, product(range(TAGS), repeat=4)), key=lambda tags: scores[range(1, 5), tags].sum())
+    spans = read_spans(scores, offsets, [None, 0, 1, 2, 2, None])
+    assert tuple(mark_words(spans, offsets)[0][1:5]) == best
+
+
+def test_later_phrases_of_a_role_share_its_second_channel():
+    spans = [Span(0, 1, "anchor"), Span(2, 3, "target"), Span(4, 5, "anchor"), Span(6, 7, "anchor")]
+    logits, used = fill_channels(spans, np.array([[1, 2], [3, 4], [5, -1], [-2, 6]]))
+    assert logits.T.tolist() == [[3, 4], [1, 2], [5, 6], [0, 0], [0, 0], [0, 0]]
+    assert used.tolist() == [True] * 3 + [False] * 3
+
+
+@given(rngs)
+def test_sharp_soft_ranks_count_the_candidates(rng):
+    values, weight = rng.permutation(7), rng.integers(0, 2, 7)
+    ranks = soft_ranks(
+        torch.tensor(values)[None, :, None].float(), torch.tensor([0.01]), torch.tensor(weight)[None].float()
+    )
+    assert np.allclose(ranks[0], [[weight[values < value].sum(), weight[values > value].sum()] for value in values])

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from position3d_ros import PointCloud, Scene, Status
+from position3d_ros.geometry.boxes import upright_box
+from position3d_ros.models.model import Prediction
+from position3d_ros.models.result import decide
+
+XYZ = np.random.default_rng(0).random((2, 6, 3))
+MEMBERS = list(np.arange(12).reshape(3, 4))
+BOXES = [upright_box(XYZ.reshape(-1, 3)[indices]) for indices in MEMBERS]
+SCENE = Scene(PointCloud(XYZ), np.zeros(3), np.eye(3), MEMBERS, BOXES, np.array([False, True, False]), None)
+
+
+def answer(confidence, several=False, masks=None):
+    masks = np.eye(3) if masks is None else np.array(masks)
+    return decide(SCENE, Prediction(masks, np.array(confidence), np.zeros((1, 3, 3)), several))
+
+
+@pytest.mark.parametrize(
+    ("confidence", "several", "status", "objects", "alternatives"),
+    [
+        ([0.1, 0.9, 0.2], False, Status.FOUND, [1], [2, 0]),
+        ([0.9, 0.0, 0.91], False, Status.AMBIGUOUS, [], [2, 0]),
+        ([0.3, 0.33, 0.32], False, Status.AMBIGUOUS, [], [1, 2, 0]),
+        ([0.9, 0.1, 0.8], True, Status.FOUND, [0, 2], [1]),
+        ([0.02, 0.1, 0.03], False, Status.NOT_FOUND, [], [1, 2, 0]),
+        ([0.02, 0.1, 0.03], True, Status.NOT_FOUND, [], [1, 2, 0]),
+        ([0, 0, 0], False, Status.NOT_FOUND, [], [0]),
+    ],
+)
+def test_status(confidence, several, status, objects, alternatives):
+    result = answer(confidence, several)
+    assert result.status is status
+    assert [found.id for found in result.objects] == objects
+    assert [found.id for found in result.alternatives] == alternatives
+    assert result.mask.shape == (2, 6)
+    assert result.mask.sum() == 4 * len(objects)
+
+
+def test_queries_that_share_a_mask_are_one_object():
+    result = answer([0.9, 0.88, 0.1], masks=[[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+    (found,) = result.objects
+    points = XYZ.reshape(-1, 3)[:8]
+    assert found.indices.tolist() == list(range(8))
+    assert found.truncated
+    assert np.allclose(found.centroid, points.mean(0))
+    assert np.all(np.abs((points - found.box.center) @ found.box.rotation) <= found.box.size / 2 + 1e-9)
+    assert "no colour" in result.message
