@@ -89,7 +89,7 @@ def test_works_without_colour_and_says_so(grounder, tabletop):
 
 def test_a_real_view(grounder):
     scene = grounder.encode(real_view().cloud)
-    assert grounder.ground(scene, "the motorcycle").mask[300, 380]
+    assert grounder.ground(scene, "the wooden bench").mask[113, 130]
     assert grounder.ground(scene, "the elephant").status is Status.NOT_FOUND
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import trimesh
 
 from position3d_ros.cloud.pcd import read_pcd
 from position3d_ros.cloud.ply import read_ply
@@ -27,8 +26,3 @@ def read_cloud(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | No
         raise CloudError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, TypeError, RuntimeError) as error:
         raise CloudError(f"cannot read {path}: {first_line(error)}") from error
-
-
-def write_ply(path: Path, xyz: np.ndarray, rgb: np.ndarray | None) -> None:
-    """Save points [N, 3] as binary PLY."""
-    path.write_bytes(trimesh.PointCloud(xyz, rgb).export(file_type="ply"))

@@ -1,15 +1,13 @@
 """PCL's PCD format: ascii, binary and binary_compressed, versions 0.5 to 0.7."""
 
-import io
 import struct
 from typing import BinaryIO
 
 import imagecodecs
 import numpy as np
 
-from position3d_ros.limits import check_point_count
+from position3d_ros.cloud.records import check_declared_count, header_lines, read_records
 
-_MAX_HEADER_LINES = 200
 _MAX_POINT_BYTES = 1 << 16
 _MAX_LZF_RATIO = 100  # the format cannot compress by more
 
@@ -20,23 +18,14 @@ def read_pcd(file: BinaryIO, max_points: int) -> tuple[np.ndarray, np.ndarray | 
     width = int(header.get("WIDTH", header.get("POINTS", ["0"]))[0])
     height = int(header.get("HEIGHT", ["1"])[0])
     count = int(header.get("POINTS", [width * height])[0])
-    check_point_count(count, max_points)
-    if count <= 0:
-        raise ValueError("the cloud is empty")
-    dtype = _record_type(header)
-    encoding = header["DATA"][0].lower()
-    if encoding == "ascii":
-        with io.TextIOWrapper(file, encoding="latin-1") as text:
-            records = np.loadtxt(text, dtype, ndmin=1)[:count]
-    elif encoding == "binary":
-        data = file.read()
-        records = np.frombuffer(data, dtype, min(count, len(data) // dtype.itemsize))
+    dtype, encoding = _record_type(header), header["DATA"][0].lower()
+    if encoding in ("ascii", "binary"):
+        records = read_records(file, dtype, count, max_points, text=encoding == "ascii")
     elif encoding == "binary_compressed":
+        check_declared_count(count, max_points)
         records = _decompress(file.read(), dtype, count)
     else:
         raise ValueError(f"unknown DATA encoding {encoding!r}")
-    if len(records) < count:
-        raise ValueError(f"it is truncated: it holds {len(records):,} of {count:,} points")
     if min(height, width) > 1 and height * width == count:
         records = records.reshape(height, width)
     # Most tools write the origin whatever the truth, so only another position says anything.
@@ -46,8 +35,7 @@ def read_pcd(file: BinaryIO, max_points: int) -> tuple[np.ndarray, np.ndarray | 
 
 def _read_header(file: BinaryIO) -> dict[str, list[str]]:
     header = {}
-    for _ in range(_MAX_HEADER_LINES):
-        words = file.readline(1 << 16).decode("utf-8-sig", "replace").split("#")[0].split()
+    for words in header_lines(file):
         if len(words) > 1:
             header[words[0].upper()] = words[1:]
         if "DATA" in header:

@@ -1,35 +1,71 @@
-"""The vertices of PLY files."""
+"""The vertices of PLY files. Faces are never read, so no flaw in them can spoil the points."""
 
-import io
-import re
 from typing import BinaryIO
 
 import numpy as np
-from trimesh.exchange.ply import load_ply
 
-from position3d_ros.limits import check_point_count
+from position3d_ros.cloud.records import header_lines, read_records
 
-_MAX_HEADER_BYTES = 1 << 16
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_OLD_TYPE_NAMES = {
+    "char": "i1",
+    "uchar": "u1",
+    "short": "i2",
+    "ushort": "u2",
+    "int": "i4",
+    "uint": "u4",
+    "float": "f4",
+    "double": "f8",
+}
+_TYPES = _OLD_TYPE_NAMES | {np.dtype(code).name: code for code in (*_OLD_TYPE_NAMES.values(), "i8", "u8")}
 
 
 def read_ply(file: BinaryIO, max_points: int) -> np.ndarray:
     """The vertices as records [N]. ValueError if the file is broken."""
-    declared = re.search(rb"^element\s+vertex\s+(\d+)", file.read(_MAX_HEADER_BYTES), re.MULTILINE)
-    if declared is None:
-        raise ValueError("it has no PLY header with a vertex element")
-    count = int(declared[1])
-    check_point_count(count, max_points)
-    if count == 0:
-        raise ValueError("the cloud is empty")
-    file.seek(0)
-    try:
-        loaded = load_ply(io.BytesIO(file.read()), fix_texture=False, skip_materials=True)
-        vertices = loaded["metadata"]["_ply_raw"]["vertex"]["data"]
-        if isinstance(vertices, dict):  # an ascii file gives columns
-            dtype = np.dtype([(name, column.dtype) for name, column in vertices.items()])
-            vertices = np.rec.fromarrays([column.ravel() for column in vertices.values()], dtype)
-    except Exception as error:  # trimesh has no error type of its own
-        raise ValueError(f"it is truncated, or does not match its header ({error})") from error
-    if len(vertices) < count or vertices.dtype.hasobject:
-        raise ValueError(f"it is truncated: it holds fewer than its {count:,} points")
-    return np.asarray(vertices)
+    encoding, elements = _read_header(file)
+    if encoding not in _BYTE_ORDERS or "vertex" not in elements:
+        raise ValueError("it has no PLY header with a format and a vertex element")
+    for element, (count, properties) in elements.items():
+        if count == 0 and element != "vertex":
+            continue
+        unknown = [" ".join(words) for words in properties if len(words) != 2 or words[0] not in _TYPES]
+        if unknown:
+            raise ValueError(f"its {element} property {unknown[0]!r} is not a plain number")
+        dtype = np.dtype([(name.lower(), _BYTE_ORDERS[encoding] + _TYPES[kind]) for kind, name in properties])
+        records = read_records(file, dtype, count, max_points, text=encoding == "ascii")
+        if element == "vertex":
+            break
+    return records
+
+
+def _read_header(file: BinaryIO) -> tuple[str, dict[str, tuple[int, list[list[str]]]]]:
+    """The encoding, and each element's count and properties."""
+    encoding, elements = "", {}
+    properties: list[list[str]] = []
+    for words in header_lines(file):
+        match words:
+            case ["format", encoding, _]:
+                pass
+            case ["element", name, count]:
+                properties = []
+                elements[name] = (int(count), properties)
+            case ["property", *declaration]:
+                properties.append(declaration)
+            case ["end_header"]:
+                return encoding, elements
+    return "", {}
+
+
+def write_ply(file: BinaryIO, xyz: np.ndarray, rgb: np.ndarray | None) -> None:
+    """Save points [N, 3] as binary PLY, in their own precision."""
+    properties = [("double" if xyz.dtype == np.float64 else "float", axis) for axis in "xyz"]
+    columns = list(xyz.T)
+    if rgb is not None:
+        properties += [("uchar", channel) for channel in ("red", "green", "blue")]
+        columns += list(rgb.T)
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(xyz)}"]
+    header += [f"property {kind} {name}" for kind, name in properties]
+    file.write("\n".join([*header, "end_header\n"]).encode())
+    file.write(
+        np.rec.fromarrays(columns, np.dtype([(name, "<" + _TYPES[kind]) for kind, name in properties])).tobytes()
+    )

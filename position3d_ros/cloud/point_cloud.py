@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from position3d_ros.cloud.files import read_cloud, write_ply
+from position3d_ros.cloud.files import read_cloud
+from position3d_ros.cloud.ply import write_ply
 from position3d_ros.errors import CloudError
 from position3d_ros.geometry.camera import pixel_rays
 from position3d_ros.limits import MAX_POINTS
@@ -81,7 +82,8 @@ class PointCloud:
     def write(self, path: str | PathLike[str]) -> None:
         """Save the points that have depth as a binary PLY file."""
         points = self.select(self.valid())
-        write_ply(Path(path), points.xyz, points.rgb)
+        with open(path, "wb") as file:
+            write_ply(file, points.xyz, points.rgb)
 
     @property
     def shape(self) -> tuple[int, ...]:

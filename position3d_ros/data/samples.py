@@ -42,7 +42,7 @@ def real_view() -> Sample:
     seen = PointCloud.from_depth(_FOCAL * _BASELINE / (disparity + _CENTRE_SHIFT), intrinsics, rgb)
     axes = look_at(np.array([np.cos(_MOTORCYCLE_PITCH), 0, -np.sin(_MOTORCYCLE_PITCH)]), np.array([0.0, 0, 1]))
     cloud = PointCloud((seen.xyz @ axes).astype(np.float32), rgb)
-    sentences = ["the motorcycle", "the bench behind the motorcycle", "the elephant"]
+    sentences = ["the wooden bench", "the bench left of the shelf", "the elephant"]
     return Sample("A real RGB-D view", cloud, np.zeros(3), sentences)
 
 

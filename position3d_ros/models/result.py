@@ -9,9 +9,8 @@ from position3d_ros.geometry.boxes import Box, upright_box
 from position3d_ros.models.model import Prediction
 from position3d_ros.scene.scene import Scene
 
-FOUND_SCORE = 0.4  # the least that an arm may act on
-PRESENT_SCORE = 0.4  # the least that all candidates together must reach, or nothing fits
-RIVAL_RATIO = 0.6  # a second candidate with this share of the best one's score is as good
+FOUND_SCORE = 0.5  # the least that an arm may act on; if the best and its rivals together fall short, nothing fits
+RIVAL_RATIO = 0.5  # a second candidate with this share of the best one's score is as good
 MAX_ALTERNATIVES = 5
 _CANDIDATE_SCORE = 0.01
 
@@ -60,7 +59,7 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     scores = [score for score, _ in candidates]
     best, second = [*scores, 0.0, 0.0][:2]
     count = 0
-    if sum(score for score in scores if score >= RIVAL_RATIO * best) < PRESENT_SCORE:
+    if sum(score for score in scores if score >= RIVAL_RATIO * best) < FOUND_SCORE:
         status, message = (
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",

@@ -18,7 +18,13 @@ _CPU_BATCH = 6  # a larger one outgrows the cache
 class ImageTextEncoder:
     def __init__(self, device: torch.device) -> None:
         self.device, self.dtype = device, encoder_dtype(device)
-        self.model, self.tokenizer = SIGLIP.load(device, self.dtype)
+        self.model, self.tokenizer = SIGLIP.load(device, torch.float32)
+        # The table of 256,000 words is half the model. Left as it is on disk, only the rows in use are ever read.
+        embeddings = self.model.text_model.embeddings
+        table, embeddings.token_embedding = embeddings.token_embedding, None
+        self.model.to(self.dtype)
+        embeddings.token_embedding = table
+        table.register_forward_hook(lambda _, __, rows: rows.to(self.dtype))
         self.model.vision_model.use_head = False  # `images` pools by itself
 
     @torch.inference_mode()
@@ -33,7 +39,8 @@ class ImageTextEncoder:
         batches = pixels.split(_CPU_BATCH if self.device.type == "cpu" else len(pixels))
         patches = torch.cat([vision(pixel_values=batch).last_hidden_state for batch in batches])
         bias = (_FOCUS * (torch.from_numpy(coverage).flatten(1) - 1)).to(patches)
-        head = vision.head
+        # The attention works patch-first. In any other memory order it copies its weights once for each patch.
+        head, patches = vision.head, patches.transpose(0, 1).contiguous().transpose(0, 1)
         pooled = head.attention(head.probe.expand(len(patches), 1, -1), patches, patches, key_padding_mask=bias)[0][
             :, 0
         ]

@@ -15,7 +15,7 @@ from rclpy.task import Future as Reply
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from position3d_ros.errors import CloudError, TextError, first_line
+from position3d_ros.errors import TextError
 from position3d_ros.limits import check_point_count, check_text
 from position3d_ros.ros.answering import Answerer
 from position3d_ros.ros.cloud_input import CloudInput, Received, nanoseconds
@@ -26,7 +26,7 @@ from position3d_ros.ros.transforms import Transform, Transforms
 from position3d_ros.srv import GroundObject
 
 Response: TypeAlias = GroundObject.Response
-_MATCH_PERIOD = 0.2  # s, between looks at the publishers' QoS
+_MATCH_PERIOD = 0.1  # s, between looks at the publishers' QoS
 _DEADLINE_PERIOD = 0.02  # s, between looks at the deadlines while requests are open
 _SERVICE_QUEUE = 2000  # the default of 10 silently loses requests in a flood
 _MAX_FRAME_NAME = 256
@@ -80,8 +80,8 @@ class GroundingNode(Node):
         call = _Call(request, request.timeout or self._settings.timeout)
         try:
             self._admit(request)
-        except Refusal as refusal:
-            self._refuse(call, refusal)
+        except (Refusal, TextError) as error:
+            self._refuse(call, error)
         else:
             self._calls.append(call)
             self._deadlines.reset()
@@ -89,10 +89,7 @@ class GroundingNode(Node):
         return await call.reply
 
     def _admit(self, request: GroundObject.Request) -> None:
-        try:
-            check_text(request.text, self._settings.max_characters)
-        except TextError as error:
-            raise Refusal(Response.INVALID_REQUEST, str(error)) from error
+        check_text(request.text, self._settings.max_characters)
         if not 0 <= request.timeout <= MAX_TIMEOUT:
             raise Refusal(
                 Response.INVALID_REQUEST, f"timeout must be 0 to {MAX_TIMEOUT:g} seconds, not {request.timeout:g}"
@@ -114,8 +111,8 @@ class GroundingNode(Node):
         for call in list(self._calls):
             try:
                 self._prepare(call)
-            except Refusal as refusal:
-                self._refuse(call, refusal)
+            except Exception as error:
+                self._refuse(call, error)
         if self._running and self._running[1].done():
             (call, work), self._running = self._running, None
             if call in self._calls:  # else it timed out, and must publish nothing
@@ -147,10 +144,7 @@ class GroundingNode(Node):
             if not_before > 0 and (newest is None or nanoseconds(newest.message.header.stamp) < not_before):
                 return
             call.cloud, call.cloud_since = self._input.current(), now
-            try:
-                check_point_count(call.cloud.message.width * call.cloud.message.height, self._settings.max_points)
-            except CloudError as error:
-                raise Refusal(Response.NO_CLOUD, str(error)) from error
+            check_point_count(call.cloud.message.width * call.cloud.message.height, self._settings.max_points)
         if call.transform is None:
             try:
                 call.transform = self._transforms.find(call.cloud, call.request.target_frame)
@@ -161,19 +155,18 @@ class GroundingNode(Node):
     def _deliver(self, call: _Call, work: Future) -> None:
         try:
             response, points = work.result()
-        except CloudError as error:
-            self._refuse(call, Refusal(Response.NO_CLOUD, str(error)))
-        except TextError as error:
-            self._refuse(call, Refusal(Response.INVALID_REQUEST, str(error)))
-        except Exception as error:  # a fault of ours fails one request, not the node
-            self.get_logger().error(traceback.format_exc())
-            self._refuse(call, Refusal(Response.INTERNAL_ERROR, f"{type(error).__name__}: {first_line(error)}"))
+        except Exception as error:
+            self._refuse(call, error)
         else:
             if call.cloud and call.cloud.latched:
                 response.message += f" (from a latched map that is {self._input.stamp_age(call.cloud):.1f} s old)"
             self._finish(call, response, points)
 
-    def _refuse(self, call: _Call, refusal: Refusal) -> None:
+    def _refuse(self, call: _Call, error: Exception) -> None:
+        """Any error fails one request, never the node."""
+        refusal = Refusal.of(error)
+        if refusal.status == Response.INTERNAL_ERROR:
+            self.get_logger().error("".join(traceback.format_exception(error)))
         header = call.cloud.message.header if call.cloud else Header()
         self._finish(call, Response(status=refusal.status, message=str(refusal), header=header), None)
 

@@ -23,6 +23,7 @@ from position3d_ros.scene.views import View, cut_view, render_view
 
 _MAX_RENDERED = 600_000  # points; more add nothing to a 224-pixel view
 _MAX_RENDERED_OWN = 60_000  # a segment with more is rendered from its voxels
+_COLOUR_SAMPLES = 500
 _BORDER = 0.008  # of the view's width
 
 
@@ -56,7 +57,10 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
     voxel_segment, seen, resting = _measure(surface, axes, voxel_segment, is_object)
     point_segment = voxel_segment[surface.point_voxel]
     members = [valid[indices] for indices in group_members(point_segment, count)]
-    kept = voxel_segment >= 0
+    # A support has thousands of voxels, and a few hundred give its colours.
+    kept = np.concatenate(
+        [voxels[:: 1 + len(voxels) // _COLOUR_SAMPLES] for voxels in group_members(voxel_segment, count)]
+    )
     colours = group_mean(colour_shares(surface.lab[kept]), voxel_segment[kept], count) * (cloud.rgb is not None)
     layout = Layout.of(
         seen, colours, segments.roles, segments.affinity, remoteness(graph, segments, up) * surface.scale

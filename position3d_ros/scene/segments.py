@@ -10,8 +10,8 @@ from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.graph import Graph
 from position3d_ros.scene.layout import ROLES
 
-CUT = 0.65  # groups whose edges average less than this stay apart
-MAX_SEGMENTS = 24
+CUT = 0.7  # groups whose edges average less than this stay apart
+MAX_SEGMENTS = 40
 _MIN_VOXELS = 25
 _MAX_SUPPORTS = 2
 _LEVEL_TOLERANCE = 0.04  # m

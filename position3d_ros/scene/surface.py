@@ -13,7 +13,9 @@ VOXEL_GROWTH = 0.005  # m per m of range
 MAX_VOXELS = 120_000
 NEIGHBOURS = 10
 _NORMAL_NEIGHBOURS = 16
-_TABLETOP_RANGE = 1.3  # m; a scene whose nearest quarter lies beyond this is scaled down to it
+# The grouping knows tabletops, so a scene whose nearest quarter is far off is scaled down. Up to 2 m it is taken
+# for a table seen from afar; beyond that its things are furniture, and shrink further to the size of a table's.
+_SCENE_RANGES, _WORKING_RANGES = (2.0, 3.0), (1.3, 0.55)  # m
 GREY = 160  # stands in for missing colour
 
 
@@ -35,7 +37,8 @@ class Surface:
 def build_surface(xyz: np.ndarray, rgb: np.ndarray | None) -> Surface:
     """Thin finite points [N, 3], given relative to the viewpoint."""
     ranges = np.linalg.norm(xyz[:: 1 + len(xyz) // 50_000], axis=1)
-    scale = max(1.0, float(np.percentile(ranges, 25)) / _TABLETOP_RANGE)
+    near = np.percentile(ranges, 25)
+    scale = max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES)))
     coarseness = scale
     growth = VOXEL_GROWTH
     while True:

@@ -14,6 +14,7 @@ from position3d_ros.nn.image_encoder import CROP_SIZE, PATCHES
 from position3d_ros.scene.surface import GREY
 
 MARGIN = 1.35  # a crop's side, over its object's
+_FADE = 0.6  # of the surroundings towards grey, so that a large neighbour does not lend its name
 _OVERSAMPLING = 2.0  # rendered pixels between neighbouring points
 _SPACING_SAMPLES = 300
 
@@ -68,7 +69,13 @@ def point_spacing(xyz: np.ndarray) -> float:
 
 
 def _view(picture: Image.Image, mask: np.ndarray) -> View:
-    coverage = Image.fromarray(ndimage.binary_fill_holes(mask).astype(np.float32)).resize(
-        (PATCHES,) * 2, Image.Resampling.BOX
+    size = (CROP_SIZE, CROP_SIZE)
+    shares = Image.fromarray(mask.astype(np.float32)).resize((4 * PATCHES, 4 * PATCHES), Image.Resampling.BOX)
+    inside = ndimage.binary_fill_holes(np.asarray(shares) > 0.2).astype(np.float32)
+    # The halo keeps the outline, which depth places only roughly.
+    halo = ndimage.uniform_filter(ndimage.maximum_filter(inside, 5), 3)
+    kept = Image.fromarray((255 * (1 - _FADE * (1 - halo))).round().astype(np.uint8)).resize(
+        size, Image.Resampling.BILINEAR
     )
-    return View(np.asarray(picture.resize((CROP_SIZE,) * 2, Image.Resampling.BICUBIC)), np.asarray(coverage))
+    faded = Image.composite(picture.resize(size, Image.Resampling.BICUBIC), Image.new("RGB", size, (GREY,) * 3), kept)
+    return View(np.asarray(faded), inside.reshape(PATCHES, 4, PATCHES, 4).mean((1, 3)))

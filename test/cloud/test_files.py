@@ -128,3 +128,44 @@ def test_open3d_reads_what_we_write(tmp_path):
     cloud = o3d.io.read_point_cloud(str(tmp_path / "out.ply"))
     assert np.allclose(cloud.points, POINTS)
     assert np.allclose(cloud.colors, COLOURS / 255)
+
+
+VERTICES = b"element vertex 4\nproperty float x\nproperty float y\nproperty float z\n"
+FACES = b"element face 2\nproperty list uchar int vertex_indices\n"
+CORNERS = np.arange(12).reshape(4, 3)
+LITTLE, TEXT = CORNERS.astype("<f4").tobytes(), b"0 1 2\n3 4 5\n6 7 8 \n9 10 11\n"
+TRIANGLE_AND_QUAD = b"\x03" + np.arange(3, dtype="<i4").tobytes() + b"\x04" + np.arange(4, dtype="<i4").tobytes()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "header", "body"),
+    [
+        (b"binary_big_endian", VERTICES, CORNERS.astype(">f4").tobytes()),
+        (b"binary_little_endian", VERTICES, LITTLE + b"\n"),
+        (b"binary_little_endian", b"comment C:\\Users\\J\xf6rg\n" + VERTICES, LITTLE),
+        (b"binary_little_endian", VERTICES + FACES, LITTLE + TRIANGLE_AND_QUAD),
+        (
+            b"binary_little_endian",
+            VERTICES + b"element face 0\nelement camera 1\nproperty float a\n",
+            LITTLE + bytes(4),
+        ),
+        (b"binary_little_endian", b"element camera 1\nproperty float a\n" + VERTICES, bytes(4) + LITTLE),
+        (b"ascii", b"element camera 1\nproperty float a\n" + VERTICES, b"7\n" + TEXT),
+        (b"ascii", VERTICES + b"property uchar quality\n", TEXT.replace(b"\n", b" 255.0\n")),
+        (b"ascii", VERTICES + FACES, TEXT + b"3 0 1 2\n4 0 1 2 3\n"),
+    ],
+    ids=[
+        "big-endian",
+        "trailing newline",
+        "latin-1",
+        "mixed faces",
+        "PCL",
+        "VCG",
+        "VCG ascii",
+        "savetxt",
+        "mixed ascii faces",
+    ],
+)
+def test_ply_as_other_tools_write_it(tmp_path, encoding, header, body):
+    (tmp_path / "a.ply").write_bytes(b"ply\nformat " + encoding + b" 1.0\n" + header + b"end_header\n" + body)
+    assert np.array_equal(PointCloud.read(tmp_path / "a.ply").xyz, CORNERS)

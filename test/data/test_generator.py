@@ -30,7 +30,7 @@ FACTS = Facts(
 )
 
 
-def spoken(accents=None, count=1500):
+def spoken(accents=None, count=5000):
     speaker = Speaker(random.Random(0), INSTANCES, FACTS, list(range(7)), accents)
     return [sentence for sentence in (speaker.say() for _ in range(count)) if sentence]
 

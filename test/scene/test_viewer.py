@@ -39,3 +39,14 @@ def test_a_camera_that_looks_straight_down_takes_left_from_its_picture():
     x, y = np.mgrid[-0.3:0.3:0.01, -0.2:0.25:0.01].reshape(2, -1)
     viewer = find_viewer(PointCloud(np.column_stack([x, y, 0.7 - 0.05 * (np.hypot(x, y) < 0.08)])))
     assert np.allclose(viewer.level_axes(-UP)[0], [1, 0, 0])
+
+
+def test_a_camera_above_a_large_box_is_not_taken_for_a_base_under_a_table():
+    x, y = np.random.default_rng(0).uniform(-0.4, 0.4, (2, 20_000))
+    depth = np.where(np.maximum(np.abs(x), np.abs(y)) < 0.35, 0.7, 0.78)
+    xyz = (
+        np.column_stack([x, y, np.ones_like(x)])
+        * depth[:, None]
+        @ look_at(np.array([0, 0.05, 1]), np.array([0, -1.0, 0]))
+    )
+    assert not find_viewer(PointCloud(xyz)).position.any()

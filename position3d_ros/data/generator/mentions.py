@@ -92,7 +92,8 @@ class Namer:
         having = self.rng.choice(["with the", "with a", "with", "w/"])
         part = f"{having} {self.accents[thing]} {self.rng.choice(words.PARTS)}"
         if draw > 0.88:
-            part = f"with {self.rng.choice([*words.MODIFIERS, 'little', 'big', 'the'])} {words.plural(self.rng.choice(words.NOUNS))}"
+            modifier = self.rng.choice([*words.MODIFIERS, "little", "big", "the"])
+            part = f"with {modifier} {words.plural(self.rng.choice(words.NOUNS))}"
         return replace(
             mention,
             after=f"{mention.after} {part if not 0.72 < draw <= 0.88 else self.rng.choice(words.DETAILS)}".strip(),
@@ -125,6 +126,13 @@ class Namer:
             return mention
         narrowed = self.by_attribute(thing)
         return narrowed if narrowed and len(narrowed.fits) == 1 else None
+
+    def support(self, support: int) -> Mention:
+        name = self.instances[support].name
+        if not self.invent:
+            return Mention(name, (support,))
+        modifier = self.rng.choice(["wooden", "white", "round", "kitchen", "dark"]) if self.rng.random() < 0.15 else ""
+        return Mention(self.rng.choice(words.SUPPORTS[name]), (support,), modifier)
 
     def absent(self, nouns: list[str]) -> Mention | None:
         """A mention that fits nothing: one of `nouns`, or a present thing in another colour."""

@@ -71,6 +71,19 @@ class Facts:
             "long": -long,
         }
 
+        for row, ahead in (("front", 1), ("back", -1)):
+            for side, across in (("left", 1), ("right", -1)):
+                weights = np.array([[across, 0.6 * ahead], [0.6 * across, ahead]])
+                self.scales[f"{row} {side}"] = weights @ centres[:, :2].T / (1.5 * _MARGIN)
+
+    def row(self, things: list[int], front: bool) -> list[int]:
+        """The front or the back one of the two rows that `things` stand in; empty if they stand in none."""
+        ordered = sorted(things, key=lambda i: self.layout.centres[i, 1])
+        gaps = np.diff(self.layout.centres[ordered, 1])
+        if len(things) < 4 or gaps.max() < max(3 * _MARGIN, 0.35 * gaps.sum()):
+            return []
+        return ordered[: gaps.argmax() + 1] if front else ordered[gaps.argmax() + 1 :]
+
     def ranked(self, things: list[int], scale: str, rank: int = 1) -> int | None:
         """Which of `things` is the rank-th on a scale of EXTREMES; None on a tie."""
         if scale == "middle":

@@ -2,16 +2,18 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from position3d_ros.data.dataset import Instance, Sentence
+from position3d_ros.data.generator import discourse
 from position3d_ros.data.generator import vocabulary as words
 from position3d_ros.data.generator.mentions import Mention, Namer
+from position3d_ros.data.generator.phrasing import Reference, word
 from position3d_ros.data.generator.relations import NO, UNCLEAR, YES, Facts
-from position3d_ros.data.generator.wording import Text, fill, polish, request
+from position3d_ros.data.generator.wording import Text, fill, polish
 
 _ATTEMPTS = 40
 _COUNTED_SCALES = (*words.COUNTED_FROM, "left", "left", "right", "big", "tall")
@@ -30,18 +32,6 @@ _RELATION_SHARES = {
 }
 
 
-@dataclass(frozen=True)
-class _Reference:
-    """A noun phrase: the `adjective` `mention` `clause`."""
-
-    mention: Mention
-    targets: tuple[int, ...]
-    adjective: str = ""
-    clause: Text | str = ""
-    several: bool = False
-    linkable: bool = True  # whether "that is" can precede the clause
-
-
 class Speaker:
     """Speaks of the things `visible` among `instances`, whose geometry `facts` holds."""
 
@@ -58,7 +48,7 @@ class Speaker:
         self.pool = [i for i in visible if instances[i].role == "object" and instances[i].rests_on >= 0]
         self.supports = [i for i in visible if instances[i].name in words.SUPPORTS and instances[i].role == "support"]
         self.namer = Namer(rng, instances, self.pool, accents is not None, accents)
-        self.kinds: list[tuple[str, float, Callable[[int], _Reference | None]]] = [
+        self.kinds: list[tuple[str, float, Callable[[int], Reference | None]]] = [
             ("name", 9, self._name),
             ("name", 1, self._support),
             ("attribute", 10, self._attribute),
@@ -71,6 +61,11 @@ class Speaker:
             ("ordinal", 7, self._ordinal),
             ("ordinal", 1.5, partial(self._ordinal, scales=("top", "bottom"))),
             ("negation", 7, self._negation),
+            ("negation", 2.5, partial(discourse.contrast, self.namer, facts)),
+            ("ordinal", 1, partial(discourse.in_row, self.namer, facts)),
+            ("attribute", 2, partial(discourse.afterthought, self.namer, facts)),
+            ("absent", 1.5, partial(discourse.no_request, self.namer, facts)),
+            ("plural", 0.7, partial(discourse.all_but, self.namer, facts)),
             ("plural", 8, self._plural),
             ("plural", 3, self._list),
             ("absent", 6, self._absent),
@@ -87,43 +82,43 @@ class Speaker:
             ambiguous = len(reference.targets) > 1 and not reference.several
             if ambiguous and self.rng.random() < 0.75:
                 continue
-            text = polish(self.rng, self._word(reference))
+            text = polish(self.rng, reference.worded or word(self.namer, self.supports, reference))
             return Sentence(
                 text.text, reference.targets, "ambiguous" if ambiguous else kind, reference.several, text.phrases
             )
         return None
 
-    def _name(self, thing: int) -> _Reference:
+    def _name(self, thing: int) -> Reference:
         invented = self.namer.invent and self.rng.random() < 0.12
         mention = self.namer.by_purpose(thing) if invented else self.namer.by_noun(thing)
-        return _Reference(mention, mention.fits)
+        return Reference(mention, mention.fits)
 
-    def _support(self, _: int) -> _Reference | None:
+    def _support(self, _: int) -> Reference | None:
         if not self.supports:
             return None
-        mention = self._support_mention(self.rng.choice(self.supports))
-        return _Reference(mention, mention.fits)
+        mention = self.namer.support(self.rng.choice(self.supports))
+        return Reference(mention, mention.fits)
 
-    def _attribute(self, thing: int) -> _Reference | None:
+    def _attribute(self, thing: int) -> Reference | None:
         mention = self.namer.by_attribute(thing)
         if mention is None:
             return None
         # People call a lone thing big or small without comparing it with another.
         sized = self.namer.invent and len(mention.fits) == 1 and self.rng.random() < 0.15
-        return _Reference(
+        return Reference(
             mention, mention.fits, self.rng.choice(["big", "small", "little", "large", "tall"]) if sized else ""
         )
 
-    def _pose(self, thing: int) -> _Reference | None:
+    def _pose(self, thing: int) -> Reference | None:
         pose, mention = self.rng.choice(list(words.POSES)), self.namer.loosely(thing)
         targets = self._passing(mention, self.facts.pose(pose))
         if not targets:
             return None
         if self.rng.random() < 0.25:
-            return _Reference(mention, targets, self.rng.choice(words.POSE_ADJECTIVES[pose]))
-        return _Reference(mention, targets, clause=self.rng.choice(words.POSES[pose]))
+            return Reference(mention, targets, self.rng.choice(words.POSE_ADJECTIVES[pose]))
+        return Reference(mention, targets, clause=self.rng.choice(words.POSES[pose]))
 
-    def _relation(self, thing: int) -> _Reference | None:
+    def _relation(self, thing: int) -> Reference | None:
         found = self._true_relation(thing)
         if found is None:
             return None
@@ -137,11 +132,11 @@ class Speaker:
                 return None
         if any(verdict[i] == UNCLEAR for i in rivals) or (len(mention.fits) == 1 and self.rng.random() < 0.6):
             return None
-        return _Reference(
+        return Reference(
             mention, (thing, *rivals), clause=clause, linkable=not clause.text.startswith(("with ", "that"))
         )
 
-    def _between(self, thing: int) -> _Reference | None:
+    def _between(self, thing: int) -> Reference | None:
         if len(self.pool) < 3:
             return None
         nearby = sorted((i for i in self.pool if i != thing), key=lambda i: self.facts.distance[thing, i])[:5]
@@ -157,9 +152,9 @@ class Speaker:
             anchors = one + " and " + other
         else:
             return None
-        return _Reference(mention, targets, clause=self.rng.choice(words.BETWEEN) + " " + anchors)
+        return Reference(mention, targets, clause=self.rng.choice(words.BETWEEN) + " " + anchors)
 
-    def _two_relations(self, thing: int) -> _Reference | None:
+    def _two_relations(self, thing: int) -> Reference | None:
         one, other = self._true_relation(thing), self._true_relation(thing)
         if one is None or other is None or one[0] == other[0]:
             return None
@@ -168,11 +163,11 @@ class Speaker:
         if self._passing(mention, verdict) != (thing,):
             return None
         second = fill(self.rng.choice(words.RELATIONS[other[0]]), "it") if one[1] == other[1] else other[2]
-        return _Reference(
+        return Reference(
             mention, (thing,), clause=one[2] + self.rng.choice([" and ", ", ", ", and "]) + second, linkable=False
         )
 
-    def _extreme(self, thing: int) -> _Reference | None:
+    def _extreme(self, thing: int) -> Reference | None:
         scale = self.rng.choice([*words.EXTREMES, "left", "right", "near", "far"])
         mention = self.namer.loosely(thing)
         target = self.facts.ranked(self._compared(mention, scale), scale)
@@ -181,13 +176,13 @@ class Speaker:
         adjectives, clauses = words.EXTREMES[scale]
         if self.rng.random() < (0.55 if len(clauses) > 2 else 0.93):
             stacked = scale in ("top", "bottom") and target in self._stacked() and self.rng.random() < 0.4
-            return _Reference(
+            return Reference(
                 mention, (target,), self.rng.choice(adjectives), self.rng.choice(words.STACKS) * stacked, linkable=False
             )
         clause = self.rng.choice(clauses)
-        return _Reference(mention, (target,), clause=clause, linkable=not clause.startswith("that"))
+        return Reference(mention, (target,), clause=clause, linkable=not clause.startswith("that"))
 
-    def _distance(self, anchor: int) -> _Reference | None:
+    def _distance(self, anchor: int) -> Reference | None:
         mention, relation = (
             self.namer.loosely(self.rng.choice(self.pool)),
             self.rng.choice(["closest", "closest", "farthest"]),
@@ -197,12 +192,12 @@ class Speaker:
         if target is None or (named := self._anchor(anchor)) is None:
             return None
         if self.rng.random() < 0.2:
-            return _Reference(
+            return Reference(
                 mention, (target,), relation, ("to " if relation == "closest" else "from ") + named, linkable=False
             )
-        return _Reference(mention, (target,), clause=fill(self.rng.choice(words.RELATIONS[relation]), named))
+        return Reference(mention, (target,), clause=fill(self.rng.choice(words.RELATIONS[relation]), named))
 
-    def _ordinal(self, thing: int, scales: tuple[str, ...] = _COUNTED_SCALES) -> _Reference | None:
+    def _ordinal(self, thing: int, scales: tuple[str, ...] = _COUNTED_SCALES) -> Reference | None:
         scale = self.rng.choice(scales)
         mention, rank = self.namer.loosely(thing), self.rng.choice([1, 2, 2, 2, 2, 3, 3, 3, 4, 5])
         things = self._compared(mention, scale)
@@ -211,13 +206,13 @@ class Speaker:
             return None
         ordinal = words.ORDINALS[rank][self.rng.random() < 0.12]
         if scale not in words.COUNTED_FROM or self.rng.random() < 0.12:
-            return _Reference(mention, (target,), f"{ordinal} {words.EXTREMES[scale][0][0]}") if rank > 1 else None
+            return Reference(mention, (target,), f"{ordinal} {words.EXTREMES[scale][0][0]}") if rank > 1 else None
         origin = self.rng.choice(words.COUNTED_FROM[scale])
         if self.rng.random() < 0.15:
-            return _Reference(mention, (target,), clause=f"{ordinal} {origin}")
-        return _Reference(mention, (target,), ordinal, origin, linkable=False)
+            return Reference(mention, (target,), clause=f"{ordinal} {origin}")
+        return Reference(mention, (target,), ordinal, origin, linkable=False)
 
-    def _negation(self, thing: int) -> _Reference | None:
+    def _negation(self, thing: int) -> Reference | None:
         mention, draw = self.namer.loosely(thing), self.rng.random()
         others = [i for i in mention.fits if i != thing]
         if not others:
@@ -253,9 +248,9 @@ class Speaker:
             verdict[found[1]] = UNCLEAR
         if not clause.text or self._passing(mention, verdict) != (thing,):
             return None
-        return _Reference(mention, (thing,), clause=clause, linkable=False)
+        return Reference(mention, (thing,), clause=clause, linkable=False)
 
-    def _plural(self, thing: int) -> _Reference | None:
+    def _plural(self, thing: int) -> Reference | None:
         mention, draw = self.namer.loosely(thing), self.rng.random()
         targets, adjective, clause = mention.fits, "", Text()
         if draw < 0.2:
@@ -273,12 +268,12 @@ class Speaker:
         elif mention.vague and self.rng.random() < 0.9:
             return None
         return (
-            _Reference(mention, targets, adjective, clause, several=True)
+            Reference(mention, targets, adjective, clause, several=True)
             if len(targets) > 1 and mention.countable
             else None
         )
 
-    def _list(self, thing: int) -> _Reference | None:
+    def _list(self, thing: int) -> Reference | None:
         things = list({thing, *self.rng.choices(self.pool, k=self.rng.choice([1, 1, 1, 1, 2]))})
         mentions = [mention for mention in map(self.namer.exactly, things) if mention]
         if len(mentions) < max(2, len(things)):
@@ -290,9 +285,9 @@ class Speaker:
         rest = replace(rest, text=rest.text.rstrip()) + (
             ", both of them" if len(things) == 2 and self.rng.random() < 0.08 else ""
         )
-        return _Reference(mentions[0], tuple(things), clause=rest, several=True, linkable=False)
+        return Reference(mentions[0], tuple(things), clause=rest, several=True, linkable=False)
 
-    def _absent(self, thing: int) -> _Reference | None:
+    def _absent(self, thing: int) -> Reference | None:
         mention = self.namer.absent(words.NOUNS + words.MASS_NOUNS)
         if mention is None:
             return None
@@ -302,9 +297,9 @@ class Speaker:
             if self.rng.random() < 0.06
             else ""
         )
-        return _Reference(mention, (), adjective, found[2] if found else "", linkable=False)
+        return Reference(mention, (), adjective, found[2] if found else "", linkable=False)
 
-    def _false_relation(self, thing: int) -> _Reference | None:
+    def _false_relation(self, thing: int) -> Reference | None:
         relation = self.rng.choice(
             ["on", "on", "on", "inside", "inside", "under", "left", "right", "front", "behind", "near"]
         )
@@ -316,7 +311,7 @@ class Speaker:
             return None
         if named is None:
             return None
-        return _Reference(mention, (), clause=fill(self.rng.choice(words.RELATIONS[relation]), named), linkable=False)
+        return Reference(mention, (), clause=fill(self.rng.choice(words.RELATIONS[relation]), named), linkable=False)
 
     def _stacked(self) -> list[int]:
         touching = np.maximum(self.facts.verdicts["on"], self.facts.verdicts["under"])[:, self.pool]
@@ -351,92 +346,3 @@ class Speaker:
         if self.rng.random() < 0.7 or self.facts.ranked(list(mention.fits), scale) != thing:
             return None
         return f"the {self.rng.choice(words.EXTREMES[scale][0])} " + mention.text("anchor")
-
-    def _support_mention(self, support: int) -> Mention:
-        name = self.instances[support].name
-        if not self.namer.invent:
-            return Mention(name, (support,))
-        modifier = self.rng.choice(["wooden", "white", "round", "kitchen", "dark"]) if self.rng.random() < 0.15 else ""
-        return Mention(self.rng.choice(words.SUPPORTS[name]), (support,), modifier)
-
-    def _place(self, reference: _Reference) -> Text:
-        """Now and then " on the table", which is true of every object."""
-        places = [i for i in self.supports if self.instances[i].name != "floor"]
-        if (
-            not places
-            or set(reference.targets) & set(self.supports)
-            or self.rng.random() > (0.4 if reference.mention.vague else 0.08)
-        ):
-            return Text()
-        lead = " in the " if self.instances[places[-1]].name == "bin" else " on the "
-        return lead + self._support_mention(places[-1]).text("place")
-
-    def _word(self, reference: _Reference) -> Text:
-        """Put a reference into one sentence, or two."""
-        rng, mention, clause = self.rng, reference.mention, Text() + reference.clause
-        plural = reference.several and not any(phrase.role == "target" for phrase in clause.phrases)
-        noun, place = mention.text("target", plural), self._place(reference)
-        adjective = reference.adjective + " " if reference.adjective else ""
-        link = ""
-        if clause.text and reference.linkable and rng.random() < 0.25:
-            link = (rng.choice(["that are", "which are"]) if plural else rng.choice(words.LINKS)) + " "
-        tail = " " + link + clause if clause.text else Text()
-
-        count, draw = words.NUMBERS.get(len(mention.fits)), rng.random()
-        if not reference.several and (adjective or clause.text) and count and mention.countable and draw < 0.14:
-            frame = rng.choice(
-                [
-                    f"of the {count} @, @",
-                    "of the @, @",
-                    f"there are {count} @. @",
-                    f"I see {count} @, @",
-                    "among the @, @",
-                    "look at the @. @",
-                ]
-            )
-            wanted = f"the {adjective}one" + tail
-            return fill(frame, mention.text("target", plural=True) + place, request(rng, wanted))
-        if adjective and not clause.text and not reference.several and mention.countable and draw > 0.94:
-            again = rng.choice(["there is more than one @. @", "you can see several of them, each a @. @"])
-            return fill(again, noun, request(rng, f"the {adjective}" + noun))
-        if not reference.several and clause.text and reference.linkable and draw > 0.86:
-            follow_up = " " + rng.choice(words.FOLLOW_UPS) + "." if rng.random() < 0.6 else ""
-            if mention.vague:
-                frames = [
-                    "what is @?",
-                    "what's @?",
-                    "something is @.",
-                    "whatever is @.",
-                    "which thing is @?",
-                    "there is something @.",
-                ]
-                return fill(rng.choice(frames), clause) + follow_up
-            frames = [
-                "there is a @ @.",
-                "the @ is @.",
-                "which @ is @?",
-                "whichever @ is @.",
-                "this is a @. it is @.",
-                "find the @, it's @.",
-                "the @, the one @.",
-            ]
-            return fill(rng.choice(frames), noun + place, clause) + follow_up
-        if clause.text and reference.linkable and not plural and draw > 0.83:
-            return clause + ", " + rng.choice([request(rng, "the " + noun), "there is a " + noun])
-
-        article = rng.choice(["the "] * 14 + ["", "", "", "a ", "that ", "my ", "this "])
-        if plural and not adjective:
-            number = words.NUMBERS.get(len(reference.targets), "many")
-            articles = ["the "] * 6 + ["all the ", "all ", "all of the ", "those ", f"the {number} ", f"all {number} "]
-            article = rng.choice(articles + ["both ", "both ", "both of the ", "the two "] * (number == "two"))
-            if not link and rng.random() < 0.1:
-                article, noun = rng.choice(["every ", "each "]), mention.text("target")
-        elif mention.noun == "something":
-            article = ""
-        return request(
-            rng,
-            article
-            + adjective
-            + noun
-            + (place + tail if rng.random() < 0.6 and not reference.several else tail + place),
-        )

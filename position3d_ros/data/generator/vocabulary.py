@@ -101,6 +101,20 @@ would you mind getting @?, do you mind handing me @?, time for @, we are out of 
 my salad needs @., she asked for @, I can't reach @., what I want is @, help me find @, I dropped @
 """)
 ERRANDS = _items("my # needs @, I need @ for my #, @ for the #, bring @ for her #, our # could use @, take @ to the #")
+DELIVERIES = _items("""
+put @ in the #, put @ on the #, place @ on top of the #, drop @ into the #, move @ next to the #, stack @ on the #
+put @ into my #, place @ beside the #, pick up @ and put it in the #, take @ and set it on the #, pour @ into the #
+""")
+PROHIBITIONS = _items("""
+don't pick up @, do not touch @, don't take @, leave @, leave @ alone, never grab @, not @, no not @, avoid @, ignore @
+don't move @, I don't want @, I do not need @, forget @, stay away from @, do not get @, keep off @, skip @
+""")
+SMALL_TALK = _items("""
+hello, hi there, good morning, goodbye, stop, stop moving, wait, hold on, cancel, abort, never mind, no, yes, okay
+thank you, thanks a lot, that's all, that will be all, well done, go home, come here, turn left, move back, slow down
+how are you?, who are you?, what day is it?, are you there?, is it raining?, nothing, do nothing, I am done, sorry
+it is getting late, we are finished, tell me a joke, testing one two, hmm, uh, let me think, look up, open your gripper
+""")
 OPENERS = _items("hey robot, ok, robot, hi, um, right, so, next, sorry, excuse me, alright, I'm hungry, I am thirsty")
 CLOSERS = _items("""
 please, please, thanks, thank you, pls, for me, now, right now, right away, if you can, quickly, carefully, will you
@@ -183,6 +197,14 @@ EXTREMES = {
     ),
     "small": (_items("smallest, smallest, smaller, small, little, tiny"), _items("that is smallest")),
     "long": (_items("longest, longer, widest, long"), _items("that is longest")),
+    **{
+        f"{depth} {side}": (
+            [f"{depth} {side}", f"{depth}-{side}", f"{side} {depth}"],
+            [f"{at} the {depth} {side}" for at in ("at", "in", "on")] + [f"in the {other} {side} corner"],
+        )
+        for depth, other in (("front", "near"), ("back", "far"))
+        for side in ("left", "right")
+    },
     "middle": (
         _items("middle, middle, central, centre, center"),
         _items("in the middle, in the centre, in the center"),
@@ -195,6 +217,10 @@ COUNTED_FROM = {
     "far": _items("from the back, from the rear, starting from the farthest"),
     "top": _items("from the top, from the top of the pile, from the top of the stack, counting down"),
     "bottom": _items("from the bottom, from the bottom of the pile, from the bottom of the stack, counting up"),
+}
+ROWS = {
+    True: _items("in the front row, of the front row, in the nearest row, in the first row, at the front"),
+    False: _items("in the back row, of the back row, in the rear row, in the far row, at the back"),
 }
 POSES = {
     "lying": _items("lying down, lying on its side, on its side, lying flat, knocked over, tipped over, laid flat"),

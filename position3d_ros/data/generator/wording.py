@@ -39,8 +39,8 @@ def request(rng: random.Random, wanted: Text) -> Text:
     draw = rng.random()
     if draw < 0.42:
         return wanted
-    if draw > 0.95:  # with a noun that names nothing in view
-        return fill(rng.choice(words.ERRANDS).replace("#", rng.choice(words.NOUNS)), wanted)
+    if draw > 0.93:  # with a noun that names nothing in view
+        return fill(rng.choice(words.ERRANDS + words.DELIVERIES).replace("#", rng.choice(words.NOUNS)), wanted)
     if draw > 0.85:
         return fill(rng.choice(words.STATEMENTS), wanted)
     order = fill(rng.choice(words.ORDERS), wanted)
