@@ -15,15 +15,19 @@ _USED_FIELDS = {"x", "y", "z", "rgb", "rgba", "r", "g", "b", "red", "green", "bl
 
 def decode(message: Any, max_points: int = MAX_POINTS) -> PointCloud:
     """The message's points, organised if it has several rows and columns."""
+    records = view_records(message, max_points)
+    return PointCloud(coordinates(records), colours(records))
+
+
+def view_records(message: Any, max_points: int) -> np.ndarray:
+    """The message's buffer as records. It checks the layout, and reads no point."""
     height, width, step = message.height, message.width, message.point_step
     check_point_count(height * width, max_points)
     if height * width == 0:
         raise CloudError(f"the cloud is empty (width {width}, height {height})")
     row_step = _row_step(message)
     records = np.ndarray((height, width), _record_type(message), buffer=message.data, strides=(row_step, step))
-    if min(height, width) == 1:
-        records = records.reshape(-1)
-    return PointCloud(coordinates(records), colours(records))
+    return records.reshape(-1) if min(height, width) == 1 else records
 
 
 def pack(cloud: PointCloud) -> np.ndarray:

@@ -10,10 +10,13 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 
+from position3d_ros.cloud.pointcloud2 import decode, view_records
+from position3d_ros.ros.parameters import Parameters
 from position3d_ros.ros.refusal import Refusal
 from position3d_ros.srv import GroundObject
 
 TOPIC = "points"
+_QUICK_POINTS = 1_000_000  # few enough to check in a callback
 _CLOCKS_APART = 86_400.0  # s; an offset this large means two different clocks
 # Some camera drivers latch too. Whatever sends this many clouds in this many seconds is a camera, not a map.
 _STREAM_CLOUDS, _STREAM_SECONDS = 10, 2.5
@@ -31,11 +34,11 @@ class Received:
 
 
 class CloudInput:
-    def __init__(self, node: Node, max_age: float, on_cloud: Callable[[], None]) -> None:
-        self._node, self._max_age, self._on_cloud = node, max_age, on_cloud
+    def __init__(self, node: Node, settings: Parameters, on_cloud: Callable[[], None]) -> None:
+        self._node, self._on_cloud = node, on_cloud
+        self._max_age, self._max_points = settings.max_cloud_age, settings.max_points
         self.newest: Received | None = None
         self._arrivals: deque[float] = deque(maxlen=_STREAM_CLOUDS)
-        self._streaming = False
         self._subscribe(reliable=True, latched=False)
 
     def match_publishers(self) -> None:
@@ -51,7 +54,8 @@ class CloudInput:
             self._subscribe(reliable, latched)
 
     def _subscribe(self, reliable: bool, latched: bool) -> None:
-        self._reliable, self._latched = reliable, latched
+        self._reliable, self._latched, self._streaming = reliable, latched, False
+        self._arrivals.clear()
         qos = QoSProfile(
             depth=1,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
@@ -71,7 +75,7 @@ class CloudInput:
         return (self._node.get_clock().now().nanoseconds - nanoseconds(received.message.header.stamp)) / 1e9
 
     def current(self) -> Received:
-        """The newest cloud. Raises a Refusal if there is none, or it is too old to act on."""
+        """The newest cloud. Raises a Refusal or a CloudError if there is none, or it is malformed or too old."""
         received, topic = self.newest, self._subscription.topic_name
         if received is None:
             heard = (
@@ -82,6 +86,7 @@ class CloudInput:
             raise Refusal(
                 GroundObject.Response.NO_CLOUD, f"no cloud on {topic}: {heard}; check the camera, or remap `{TOPIC}`"
             )
+        records = view_records(received.message, self._max_points)
         if received.latched:
             return received
         silence, offset, limit = (
@@ -99,6 +104,8 @@ class CloudInput:
             message += self._clock_advice(offset)
         else:
             return received
+        if records.size <= _QUICK_POINTS:  # a bad cloud stays bad as it ages
+            decode(received.message).check()
         raise Refusal(GroundObject.Response.STALE_CLOUD, message)
 
     def _clock_advice(self, offset: float) -> str:

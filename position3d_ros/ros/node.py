@@ -16,7 +16,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from position3d_ros.errors import TextError
-from position3d_ros.limits import check_point_count, check_text
+from position3d_ros.limits import check_text
 from position3d_ros.ros.answering import Answerer
 from position3d_ros.ros.cloud_input import CloudInput, Received, nanoseconds
 from position3d_ros.ros.outputs import Outputs
@@ -59,7 +59,7 @@ class GroundingNode(Node):
         self._running: tuple[_Call, Future] | None = None
         self._answerer: Answerer | None = None
         self._closed = False
-        self._input = CloudInput(self, self._settings.max_cloud_age, self._advance)
+        self._input = CloudInput(self, self._settings, self._advance)
         self._outputs, self._transforms = Outputs(self), Transforms(self)
         # Simulated time may pause, so the timers follow the steady clock.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
@@ -144,7 +144,6 @@ class GroundingNode(Node):
             if not_before > 0 and (newest is None or nanoseconds(newest.message.header.stamp) < not_before):
                 return
             call.cloud, call.cloud_since = self._input.current(), now
-            check_point_count(call.cloud.message.width * call.cloud.message.height, self._settings.max_points)
         if call.transform is None:
             try:
                 call.transform = self._transforms.find(call.cloud, call.request.target_frame)

@@ -71,9 +71,9 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
 
     if viewer.has_picture and cloud.rgb is not None:
         photograph = Image.fromarray(cloud.rgb)
-        views = [cut_view(photograph, indices) for indices in members]
+        views = [cut_view(photograph, indices, solid) for indices, solid in zip(members, is_object, strict=True)]
     else:
-        views = _render(xyz, points.rgb, surface, voxel_segment, count, unit(axes[2] + 0.1 * axes[1]))
+        views = _render(xyz, points.rgb, surface, voxel_segment, is_object, unit(axes[2] + 0.1 * axes[1]))
     stopwatch.lap("views")
     return Segmentation(viewer.position, axes, members, boxes, truncated, layout, views)
 
@@ -119,20 +119,30 @@ def _truncated(
 
 
 def _render(
-    xyz: np.ndarray, rgb: np.ndarray | None, surface: Surface, voxel_segment: np.ndarray, count: int, up: np.ndarray
+    xyz: np.ndarray,
+    rgb: np.ndarray | None,
+    surface: Surface,
+    voxel_segment: np.ndarray,
+    is_object: np.ndarray,
+    up: np.ndarray,
 ) -> list[View]:
+    """From the cloud's own points where that gives a sharper view, and otherwise from the voxels."""
     voxels = (surface.xyz * surface.scale).astype(np.float32)
     if rgb is None:  # shade the surface like a plaster cast
-        shaded = np.repeat(70 + 170 * dot(surface.normals, unit(0.6 * up - unit(voxels))).clip(0)[:, None], 3, axis=1)
-        return [render_view(voxels, shaded, voxel_segment == i, up) for i in range(count)]
-    chosen = (
-        slice(None) if len(xyz) <= _MAX_RENDERED else np.random.default_rng(0).integers(len(xyz), size=_MAX_RENDERED)
-    )
-    xyz, rgb, point_segment = xyz[chosen], rgb[chosen], voxel_segment[surface.point_voxel[chosen]]
-    sizes = np.bincount(point_segment + 1, minlength=count + 1)[1:]
-    return [
-        render_view(xyz, rgb, point_segment == i, up)
-        if 10 < size < _MAX_RENDERED_OWN
-        else render_view(voxels, surface.rgb, voxel_segment == i, up)
-        for i, size in enumerate(sizes)
-    ]
+        light = dot(surface.normals, unit(0.6 * up - unit(voxels))).clip(0)
+        coarse = fine = (voxels, np.repeat(70 + 170 * light[:, None], 3, axis=1), voxel_segment)
+    else:
+        chosen = (
+            slice(None)
+            if len(xyz) <= _MAX_RENDERED
+            else np.random.default_rng(0).integers(len(xyz), size=_MAX_RENDERED)
+        )
+        coarse, fine = (
+            (voxels, surface.rgb, voxel_segment),
+            (xyz[chosen], rgb[chosen], voxel_segment[surface.point_voxel[chosen]]),
+        )
+    views = []
+    for i, solid in enumerate(is_object):
+        points, colours, segments = fine if 10 < np.sum(fine[2] == i) < _MAX_RENDERED_OWN else coarse
+        views.append(render_view(points, colours, segments == i, up, solid))
+    return views

@@ -24,8 +24,8 @@ class View(NamedTuple):
     coverage: np.ndarray  # [14, 14], the segment's share of each patch
 
 
-def cut_view(photograph: Image.Image, indices: np.ndarray) -> View:
-    """Around the pixels at flat `indices`."""
+def cut_view(photograph: Image.Image, indices: np.ndarray, solid: bool) -> View:
+    """Around the pixels at flat `indices`. A `solid` segment's holes are missing depth, not other things."""
     rows, columns = np.divmod(indices, photograph.width)
     side = int(max(np.ptp(rows), np.ptp(columns)) * MARGIN) + 4
     top, left = (int(rows.min() + rows.max()) - side + 2) // 2, (int(columns.min() + columns.max()) - side + 2) // 2
@@ -33,10 +33,10 @@ def cut_view(photograph: Image.Image, indices: np.ndarray) -> View:
     square.paste(photograph, (-left, -top))
     mask = np.zeros((side, side), bool)
     mask[rows - top, columns - left] = True
-    return _view(square, mask)
+    return _view(square, mask, solid)
 
 
-def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray) -> View:
+def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray, solid: bool) -> View:
     """The points under the mask `member` [N], with what is around and behind them, as seen from the origin."""
     own = xyz[member]
     axes = look_at(unit(own).mean(0), up)
@@ -56,7 +56,7 @@ def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.nda
     gap, nearest = ndimage.distance_transform_edt(~covered, return_indices=True)
     fade = np.exp(-gap / (0.04 * side))[..., None]
     filled = picture[tuple(nearest)][..., :3] * fade + GREY * (1 - fade)
-    return _view(Image.fromarray(filled.round().astype(np.uint8)), picture[..., 3] > 0.5)
+    return _view(Image.fromarray(filled.round().astype(np.uint8)), picture[..., 3] > 0.5, solid)
 
 
 def point_spacing(xyz: np.ndarray) -> float:
@@ -68,10 +68,11 @@ def point_spacing(xyz: np.ndarray) -> float:
     return max(float(np.percentile(distances, 70) * np.sqrt(np.pi / neighbours)), 1e-4)
 
 
-def _view(picture: Image.Image, mask: np.ndarray) -> View:
+def _view(picture: Image.Image, mask: np.ndarray, solid: bool) -> View:
     size = (CROP_SIZE, CROP_SIZE)
     shares = Image.fromarray(mask.astype(np.float32)).resize((4 * PATCHES, 4 * PATCHES), Image.Resampling.BOX)
-    inside = ndimage.binary_fill_holes(np.asarray(shares) > 0.2).astype(np.float32)
+    inside = np.asarray(shares) > 0.2
+    inside = (ndimage.binary_fill_holes(inside) if solid else inside).astype(np.float32)
     # The halo keeps the outline, which depth places only roughly.
     halo = ndimage.uniform_filter(ndimage.maximum_filter(inside, 5), 3)
     kept = Image.fromarray((255 * (1 - _FADE * (1 - halo))).round().astype(np.uint8)).resize(

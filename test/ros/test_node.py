@@ -13,6 +13,7 @@ from position3d_ros.srv import GroundObject
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 from robot import LATCHED, Robot, grounding_node, xyz
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -110,12 +111,12 @@ def test_the_qos_follows_the_publisher(robot, small, qos):
     near = small.cloud.select(
         np.flatnonzero(small.masks["yellow banana"] | small.masks["blue bowl"] | (small.cloud.xyz[..., 0] < 0.5))
     )
-    assert robot.ask_about(near, "the banana").status in (Response.FOUND, Response.NOT_FOUND)
+    assert robot.ask_about(near, "the banana").success
 
 
 def test_a_map_that_was_published_once_does_not_age(small):
     robot = Robot("map")
-    robot.camera = robot.node.create_publisher(type(cloud_message(small.cloud, Header())), "points", LATCHED)
+    robot.camera = robot.node.create_publisher(PointCloud2, "points", LATCHED)
     robot.publish(small.cloud, age=500)
     with grounding_node("map", "max_cloud_age:=0.5"), robot:
         response = robot.ask("the banana")
@@ -155,6 +156,8 @@ def test_bad_clouds_give_no_cloud_until_a_good_one_comes(robot, small):
         response = robot.ask_about(cloud, "the banana")
         assert response.status == Response.NO_CLOUD
         assert cause in response.message
+    robot.pause(2.5)
+    assert robot.ask("the banana").status == Response.NO_CLOUD
     assert robot.ask_about(small.cloud, "the banana").success
 
 
@@ -215,6 +218,15 @@ def test_parameters_have_descriptions_and_ranges(robot):
     timeout, max_points = call.result().descriptors
     assert timeout.description and max_points.description
     assert (timeout.floating_point_range[0].to_value, max_points.integer_range[0].from_value) == (3600, 1)
+
+
+def test_deadlines_hold_while_simulated_time_stands_still(small):
+    with grounding_node("sim", "use_sim_time:=true"), Robot("sim") as robot:
+        assert robot.ask("the banana", not_before=NEVER, timeout=0.3).status == Response.TIMEOUT
+        robot.start_camera()
+        response = robot.ask_about(small.cloud, "the banana")
+        assert response.status == Response.STALE_CLOUD
+        assert "/clock" in response.message
 
 
 def test_no_cloud_then_ctrl_c():
