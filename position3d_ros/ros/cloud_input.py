@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
 from sensor_msgs.msg import PointCloud2
 
 from position3d_ros.cloud.pointcloud2 import decode, view_records
@@ -61,7 +62,7 @@ class CloudInput:
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        self._subscription = self._node.create_subscription(PointCloud2, TOPIC, self._receive, qos)
+        self._subscription: Subscription = self._node.create_subscription(PointCloud2, TOPIC, self._receive, qos)
 
     def _receive(self, message: PointCloud2) -> None:
         now = time.monotonic()
