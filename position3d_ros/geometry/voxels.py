@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from position3d_ros.geometry.neighbours import unit
+
 _AXIS_BITS = 18
+_CONE = 0.03  # radians
 _LEVEL_RATIO = 2 ** (1 / 3)  # between the voxel sizes of neighbouring shells
 
 
@@ -31,6 +34,15 @@ def group_sum(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
 def group_mean(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """Average the rows of `values` [N, C] by `group` [N]; an empty group gives zeros."""
     return group_sum(values, group, count) / np.maximum(np.bincount(group, minlength=count), 1)[:, None]
+
+
+def view_samples(xyz: np.ndarray) -> np.ndarray:
+    """One mean point for each small cone from the origin that holds any of `xyz` [N, 3].
+
+    Statistics of these are the same for a picture, whose points crowd near the camera, and for the map fused from it.
+    """
+    cone, sizes = voxelise(unit(xyz), _CONE)
+    return group_mean(xyz, cone, len(sizes))
 
 
 def group_members(group: np.ndarray, count: int) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 from skimage.color import rgb2lab
 
 from position3d_ros.geometry.neighbours import nearest, normals
-from position3d_ros.geometry.voxels import group_mean, voxelise
+from position3d_ros.geometry.voxels import group_mean, view_samples, voxelise
 
 VOXEL_SIZE = 0.004  # m, near the viewpoint
 VOXEL_GROWTH = 0.005  # m per m of range
@@ -36,7 +36,7 @@ class Surface:
 
 def build_surface(xyz: np.ndarray, rgb: np.ndarray | None) -> Surface:
     """Thin finite points [N, 3], given relative to the viewpoint."""
-    ranges = np.linalg.norm(xyz[:: 1 + len(xyz) // 50_000], axis=1)
+    ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000]), axis=1)
     near = np.percentile(ranges, 25)
     scale = max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES)))
     coarseness = scale

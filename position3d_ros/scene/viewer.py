@@ -8,6 +8,7 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.camera import fit_camera, perpendicular
 from position3d_ros.geometry.neighbours import nearest, unit
 from position3d_ros.geometry.planes import largest_plane
+from position3d_ros.geometry.voxels import view_samples
 
 _SAMPLES = 6000
 _STEP = 0.04  # of the range; neighbours in a view that differ by more lie on different surfaces
@@ -56,7 +57,7 @@ def find_viewer(cloud: PointCloud) -> Viewer:
             return Viewer(centre if position is None else position, forward, -down, True, up)
     if position is None:
         position, up = _guess_position(sample, up)
-    gaze = unit(unit(sample - position).mean(0))
+    gaze = unit(unit(view_samples(sample - position)).mean(0))
     if not position.any() and gaze[2] > 0.85 and (sample[:, 2] > 0).all():  # an optical frame
         return Viewer(position, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]), camera is not None, up)
     return Viewer(position, gaze if gaze.any() else np.array([1.0, 0, 0]), None, camera is not None, up)

@@ -14,7 +14,9 @@ from position3d_ros.nn.image_encoder import CROP_SIZE, PATCHES
 from position3d_ros.scene.surface import GREY
 
 MARGIN = 1.35  # a crop's side, over its object's
-_FADE = 0.6  # of the surroundings towards grey, so that a large neighbour does not lend its name
+# The surroundings fade towards grey, so that a large neighbour does not lend its name. A rendered view is coarser,
+# and needs more of its context.
+_PHOTOGRAPH_FADE, _RENDERED_FADE = 0.6, 0.3
 _OVERSAMPLING = 2.0  # rendered pixels between neighbouring points
 _SPACING_SAMPLES = 300
 
@@ -33,7 +35,7 @@ def cut_view(photograph: Image.Image, indices: np.ndarray, solid: bool) -> View:
     square.paste(photograph, (-left, -top))
     mask = np.zeros((side, side), bool)
     mask[rows - top, columns - left] = True
-    return _view(square, mask, solid)
+    return _view(square, mask, solid, _PHOTOGRAPH_FADE)
 
 
 def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray, solid: bool) -> View:
@@ -53,10 +55,11 @@ def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.nda
     picture, covered = splat(
         projected, values, side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
     )
-    gap, nearest = ndimage.distance_transform_edt(~covered, return_indices=True)
-    fade = np.exp(-gap / (0.04 * side))[..., None]
-    filled = picture[tuple(nearest)][..., :3] * fade + GREY * (1 - fade)
-    return _view(Image.fromarray(filled.round().astype(np.uint8)), picture[..., 3] > 0.5, solid)
+    # Holes take the colours around them, blurred so that they show no edges of their own.
+    nearest = ndimage.distance_transform_edt(~covered, return_distances=False, return_indices=True)
+    filled = picture[tuple(nearest)][..., :3]
+    filled = np.where(covered[..., None], filled, ndimage.gaussian_filter(filled, (0.02 * side, 0.02 * side, 0)))
+    return _view(Image.fromarray(filled.round().astype(np.uint8)), picture[..., 3] > 0.5, solid, _RENDERED_FADE)
 
 
 def point_spacing(xyz: np.ndarray) -> float:
@@ -68,14 +71,14 @@ def point_spacing(xyz: np.ndarray) -> float:
     return max(float(np.percentile(distances, 70) * np.sqrt(np.pi / neighbours)), 1e-4)
 
 
-def _view(picture: Image.Image, mask: np.ndarray, solid: bool) -> View:
+def _view(picture: Image.Image, mask: np.ndarray, solid: bool, fade: float) -> View:
     size = (CROP_SIZE, CROP_SIZE)
     shares = Image.fromarray(mask.astype(np.float32)).resize((4 * PATCHES, 4 * PATCHES), Image.Resampling.BOX)
     inside = np.asarray(shares) > 0.2
     inside = (ndimage.binary_fill_holes(inside) if solid else inside).astype(np.float32)
     # The halo keeps the outline, which depth places only roughly.
     halo = ndimage.uniform_filter(ndimage.maximum_filter(inside, 5), 3)
-    kept = Image.fromarray((255 * (1 - _FADE * (1 - halo))).round().astype(np.uint8)).resize(
+    kept = Image.fromarray((255 * (1 - fade * (1 - halo))).round().astype(np.uint8)).resize(
         size, Image.Resampling.BILINEAR
     )
     faded = Image.composite(picture.resize(size, Image.Resampling.BICUBIC), Image.new("RGB", size, (GREY,) * 3), kept)

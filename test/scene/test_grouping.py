@@ -68,6 +68,14 @@ def test_up_is_found_in_any_orientation(grounder, tabletop):
         assert grounder.model.grouping.find_up(graph) @ rotation[2] > 0.999
 
 
+def test_a_dense_far_wall_does_not_shrink_the_table_before_it():
+    rng = np.random.default_rng(0)
+    table = rng.uniform([-0.4, 0.0, 0.9], [0.4, 0.3, 0.9], (5_000, 3))
+    wall = rng.uniform([-1.7, -1.3, 4.0], [1.7, 0.0, 4.0], (50_000, 3))
+    assert build_surface(np.vstack([table, wall]), None).scale == 1
+    assert build_surface(wall, None).scale > 3
+
+
 def test_a_volume_of_noise_is_thinned_to_the_cap():
     surface = build_surface(np.random.default_rng(0).uniform(0, 1, (300_000, 3)), None)
     assert MAX_VOXELS / 10 < len(surface.xyz) <= MAX_VOXELS
