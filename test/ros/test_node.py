@@ -124,7 +124,7 @@ def test_a_map_that_was_published_once_does_not_age(small):
         assert "latched map that is" in response.message
         # A camera that latches is still a camera.
         for _ in range(30):
-            robot.publish(small.cloud.select(np.arange(100)))
+            robot.publish(small.cloud.select(np.flatnonzero(small.cloud.valid())[::100]))
             robot.pause(0.03)
         robot.pause(0.6)
         assert robot.ask("the banana").status == Response.STALE_CLOUD
