@@ -9,6 +9,7 @@ __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from position3d_ros.cloud.frames import PosedFrame
     from position3d_ros.cloud.point_cloud import PointCloud
     from position3d_ros.errors import CloudError, DataError, ModelError, Position3DError, TextError
     from position3d_ros.grounder import Grounder
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that a client of the service never loads torch.
 _HOMES = {
     "PointCloud": "cloud.point_cloud",
+    "PosedFrame": "cloud.frames",
     "Grounder": "grounder",
     "Scene": "scene.scene",
     **dict.fromkeys(["GroundedObject", "Result", "Status"], "models.result"),
@@ -30,6 +32,7 @@ __all__ = [
     "Grounder",
     "ModelError",
     "PointCloud",
+    "PosedFrame",
     "Position3DError",
     "Result",
     "Scene",

@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
 from position3d_ros.models.loading import load_model
+from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import Result, decide
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.scene.detections import Detections
+from position3d_ros.scene.scan import Superpoints
 from position3d_ros.scene.scene import Scene
 
 
@@ -33,11 +36,16 @@ class Grounder:
         self.model = load_model(model, self.device)
         self.max_points, self.max_characters = max_points, max_characters
 
-    def encode(self, cloud: PointCloud) -> Scene:
-        """Do all the work that a cloud needs once. The scene keeps the cloud's arrays, so leave them unchanged."""
+    def encode(
+        self, cloud: PointCloud, frames: Sequence[PosedFrame] = (), superpoints: Superpoints | None = None
+    ) -> Scene:
+        """Do all the work that a cloud needs once. The scene keeps the cloud's arrays, so leave them unchanged.
+
+        Only `position3d` reads the others. frames: for its 2D features. superpoints: a prepared data set's.
+        """
         check_point_count(len(cloud), self.max_points)
         cloud.check()
-        return self.model.encode(cloud)
+        return self.model.encode(cloud, frames, superpoints)
 
     def encode_objects(
         self,
@@ -61,5 +69,9 @@ class Grounder:
         self.ground(self.encode(PointCloud(xyz, np.full(xyz.shape, 128, np.uint8), viewpoint=(0, 0, 0))), "the can")
 
     def ground(self, scene: Scene, text: str) -> Result:
+        return decide(scene, self.predict(scene, text))
+
+    def predict(self, scene: Scene, text: str) -> Prediction:
+        """The model's own masks and confidences, before any status is chosen."""
         check_text(text, self.max_characters)
-        return decide(scene, self.model.ground(scene, text))
+        return self.model.ground(scene, text)

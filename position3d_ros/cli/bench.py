@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
         print(json.dumps({"machine": machine, "clouds": timed}))
         return
     stages = next(iter(timed.values()))["seconds"]
-    rows = [[count, *(entry[count] for entry in timed.values())] for count in ("points", "segments")]
+    rows = [[count, *(entry[count] for entry in timed.values())] for count in ("points", "tokens")]
     rows += [
         [f"{stage} (ms)", *(round(1000 * entry["seconds"][stage]) for entry in timed.values())] for stage in stages
     ]

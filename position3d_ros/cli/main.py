@@ -33,6 +33,13 @@ def _at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
+def _setting(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="position3d", description="Find the object that a sentence means in a point cloud."
@@ -71,12 +78,26 @@ def _parser() -> argparse.ArgumentParser:
     generate.add_argument("dir", type=Path)
     generate.add_argument("--scenes", type=_at_least(1), default=3000, metavar="N", help="default: %(default)s")
     generate.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="default: %(default)s")
+    generate.add_argument("--plain", action="store_true", help="small, clean scenes for `train --preset small`")
 
     train = commands.add_parser("train", help="train a model, or continue a stopped run")
-    train.add_argument("--model", default=_DEFAULT_MODEL, metavar="NAME", help="default: %(default)s")
-    train.add_argument("--data", type=Path, required=True, metavar="DIR", help="from `position3d generate`")
+    train.add_argument(
+        "--model", default=_DEFAULT_MODEL, metavar="NAME", help="%(default)s (default), position3d or refmask3d"
+    )
+    train.add_argument("--data", type=Path, required=True, metavar="DIR", help="from `generate` or `prepare`")
     train.add_argument("--out", type=Path, required=True, metavar="RUN")
     train.add_argument("--max-steps", type=_at_least(1), metavar="N", help="shorten each network's schedule to N steps")
+    train.add_argument("--preset", choices=("paper", "small"), help="the paper's sizes (default), or narrow for a CPU")
+    train.add_argument(
+        "--set", type=_setting, nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="change options"
+    )
+    train.add_argument("--backbone", type=Path, metavar="FILE", help="SPFormer's or SSTNet's weights, for position3d")
+    train.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    train.add_argument("--devices", type=_at_least(1), default=1, metavar="N", help="GPUs or processes on each machine")
+    train.add_argument("--nodes", type=_at_least(1), default=1, metavar="N", help="machines")
+    train.add_argument(
+        "--precision", choices=("32-true", "16-mixed", "bf16-mixed"), help="default: 16-mixed on a GPU, else 32-true"
+    )
 
     bench = commands.add_parser("bench", parents=[serving], help="time each stage")
     bench.add_argument("clouds", type=Path, nargs="*", help="PCD or PLY files; default: a generated 640x480 tabletop")

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import zipfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,8 @@ import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data import dataset
-from position3d_ros.data.dataset import LabelledScene, Sentence
+from position3d_ros.data.dataset import READ_ERRORS, LabelledScene, Sentence
 from position3d_ros.errors import DataError, first_line
-
-_READ_ERRORS = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 
 
 class Benchmark:
@@ -42,7 +39,7 @@ class Benchmark:
             else:
                 with np.load(folder / f"{self.names[0]}.npz") as arrays:
                     self.format = "frames" if "depth" in arrays else "rooms"
-        except _READ_ERRORS as error:
+        except READ_ERRORS as error:
             raise DataError(f"cannot read {folder}: {first_line(error)}") from error
 
     def _read_sentences(self, path: Path) -> None:
@@ -74,7 +71,7 @@ class Benchmark:
                 else:
                     cloud = PointCloud(arrays["xyz"], arrays["rgb"], up=(0, 0, 1))
                 instance = arrays["instance"].astype(np.int64).reshape(cloud.shape)
-        except _READ_ERRORS as error:
+        except READ_ERRORS as error:
             raise DataError(f"cannot read scene {name} in {self.folder}: {first_line(error)}") from error
         return LabelledScene(name, cloud, instance, [], self.sentences[name])
 

@@ -1,18 +1,23 @@
-"""The data set that `position3d generate` writes: `dataset.json`, and an `.npz` and a `.json` for each scene."""
+"""The data set that `generate` and `prepare` write: `dataset.json`, and an `.npz` and a `.json` for each scene."""
 
 import json
 import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import DataError, first_line
+from position3d_ros.scene.scan import Superpoints
 
 FORMAT = "position3d-dataset"
 VERSION = 1
 MANIFEST = "dataset.json"
+SPLITS = ("train", "val")
+_VALIDATION_EVERY = 20  # scenes, where a data set has no splits
+READ_ERRORS = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,11 @@ class LabelledScene:
     instance: np.ndarray  # of the cloud's shape; -1 is no object
     instances: list[Instance]
     sentences: list[Sentence]
+    superpoints: Superpoints | None = None
+    split: str | None = None  # one of SPLITS, where the source has them
 
 
-def create(folder: Path, source: dict[str, int]) -> None:
+def create(folder: Path, source: dict[str, Any]) -> None:
     """Start a data set, or check that the one in `folder` came from the same `source` and may be continued."""
     manifest = {"format": FORMAT, "version": VERSION, "source": source}
     if (folder / MANIFEST).exists():
@@ -75,14 +82,34 @@ def scene_names(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("*.json") if path.name != MANIFEST)
 
 
+def source_of(folder: Path) -> dict[str, Any]:
+    """What a data set was made from, and how."""
+    return _read_manifest(folder).get("source", {})
+
+
+def read_index(folder: Path) -> dict[str, dict[str, int]]:
+    """For each of SPLITS, its scenes and how many sentences each has."""
+    index: dict[str, dict[str, int]] = {split: {} for split in SPLITS}
+    for number, name in enumerate(scene_names(folder), 1):
+        try:
+            labels = json.loads((folder / f"{name}.json").read_bytes())
+            split = labels.get("split") or SPLITS[number % _VALIDATION_EVERY == 0]
+            index[split][name] = len(labels["sentences"])
+        except READ_ERRORS as error:
+            raise DataError(f"cannot read scene {name} in {folder}: {first_line(error)}") from error
+    return index
+
+
 def write_scene(folder: Path, scene: LabelledScene) -> None:
     """The `.json` appears last, and whole, so a scene that has one is complete."""
     arrays = {name: getattr(scene.cloud, name) for name in ("xyz", "rgb", "up", "viewpoint")}
+    if scene.superpoints:
+        arrays |= {"superpoint": scene.superpoints.index, "image_features": scene.superpoints.image_features}
     present = {name: array for name, array in arrays.items() if array is not None}
     np.savez(folder / f"{scene.name}.npz", instance=scene.instance, **present)
     labels = {"instances": [asdict(i) for i in scene.instances], "sentences": [asdict(s) for s in scene.sentences]}
     partial = folder / f"{scene.name}.partial"
-    partial.write_text(json.dumps(labels))
+    partial.write_text(json.dumps(labels | {"split": scene.split}))
     partial.replace(folder / f"{scene.name}.json")
 
 
@@ -91,13 +118,15 @@ def read_scene(folder: Path, name: str) -> LabelledScene:
         labels = json.loads((folder / f"{name}.json").read_bytes())
         with np.load(folder / f"{name}.npz") as arrays:
             cloud = PointCloud(arrays["xyz"], arrays.get("rgb"), arrays.get("up"), arrays.get("viewpoint"))
-            instance = arrays["instance"]
+            instance, superpoint = arrays["instance"], arrays.get("superpoint")
+            superpoints = None if superpoint is None else Superpoints(superpoint, arrays.get("image_features"))
         sentences = [
             Sentence(**_tuples(row | {"phrases": [Phrase(**_tuples(phrase)) for phrase in row["phrases"]]}))
             for row in labels["sentences"]
         ]
-        return LabelledScene(name, cloud, instance, [Instance(**row) for row in labels["instances"]], sentences)
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        instances = [Instance(**row) for row in labels["instances"]]
+        return LabelledScene(name, cloud, instance, instances, sentences, superpoints, labels.get("split"))
+    except READ_ERRORS as error:
         raise DataError(f"cannot read scene {name} in {folder}: {first_line(error)}") from error
 
 
@@ -109,7 +138,9 @@ def _read_manifest(folder: Path) -> dict:
     try:
         manifest = dict(json.loads((folder / MANIFEST).read_bytes()))
     except (OSError, ValueError, TypeError) as error:
-        raise DataError(f"{folder} is not a data set from `position3d generate`: {first_line(error)}") from error
+        raise DataError(
+            f"{folder} is not a data set from `position3d generate` or `prepare`: {first_line(error)}"
+        ) from error
     if manifest.get("format") != FORMAT or manifest.get("version") != VERSION:
         found = f"{manifest.get('format')} version {manifest.get('version')}"
         raise DataError(f"{folder} is {found}, but this release reads {FORMAT} version {VERSION}")

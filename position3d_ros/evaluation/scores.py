@@ -87,7 +87,7 @@ def evaluate(
         original = benchmark.scene(name)
         for form, collected in scores.items():
             labelled, weight = in_form(original, "organised" if form == "given" else form)
-            scene = grounder.encode(labelled.cloud)
+            scene = grounder.encode(labelled.cloud, superpoints=labelled.superpoints)
             collected.segments += [(own, iou) for iou in best_segment_ious(scene, labelled, weight)]
             for sentence in labelled.sentences:
                 result = grounder.ground(scene, sentence.text)
@@ -121,7 +121,7 @@ def score_of(
 
 def best_segment_ious(scene: Scene, labelled: LabelledScene, weight: np.ndarray) -> list[float]:
     """For each labelled object with points, the IoU of the one segment that fits it best."""
-    tokens, instance = scene.point_tokens(), labelled.instance.ravel()
+    tokens, instance = scene.point_tokens, labelled.instance.ravel()
     sizes = np.bincount(tokens + 1, weight)
     ious = []
     for label in np.unique(instance[(instance >= 0) & (weight > 0)]):

@@ -30,7 +30,7 @@ def time_cloud(grounder: Grounder, cloud: PointCloud, repeats: int, label: str) 
         stopwatch.laps["sentence"] /= len(_SENTENCES)
         runs.append(scene.timings | stopwatch.laps)
     seconds = {stage: median(run[stage] for run in runs[1:]) for stage in runs[0]}  # the first run warms up
-    return {"points": int(np.sum(cloud.valid())), "segments": len(scene.boxes), "seconds": seconds}
+    return {"points": int(np.sum(cloud.valid())), "tokens": scene.token_count, "seconds": seconds}
 
 
 def describe_machine(device: torch.device) -> dict[str, Any]:

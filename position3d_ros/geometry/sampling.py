@@ -25,10 +25,15 @@ def nearest_mask(centres: Tensor, xyz: Tensor, valid: Tensor, count: int) -> Ten
     allowed = valid[:, None].expand(-1, centres.shape[1], -1)
     if count >= xyz.shape[1]:
         return allowed
-    distance = torch.cdist(centres.detach(), xyz).masked_fill(~allowed, torch.inf)
-    return torch.zeros_like(allowed).scatter(2, distance.topk(count, largest=False).indices, True) & allowed
+    return torch.zeros_like(allowed).scatter(2, nearest_points(centres, xyz, valid, count), True) & allowed
+
+
+def nearest_points(centres: Tensor, xyz: Tensor, valid: Tensor, count: int) -> Tensor:
+    """The same as indices [B, Q, count]. Padding is taken last."""
+    distance = torch.cdist(centres.detach(), xyz).masked_fill(~valid[:, None], torch.inf)
+    return distance.topk(count, largest=False, sorted=False).indices
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
-    """Rows `index` [B, K] of `values` [B, N, ...]."""
-    return values[torch.arange(len(values), device=values.device)[:, None], index]
+    """Rows `index` [B, ...] of `values` [B, N, ...]."""
+    return values[torch.arange(len(values), device=values.device).view(-1, *[1] * (index.ndim - 1)), index]

@@ -1,13 +1,25 @@
 """What every model offers, so that the node, the commands and evaluation need no branch for any."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.scene.detections import Detections
+from position3d_ros.scene.scan import Superpoints
 from position3d_ros.scene.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class HeatMap:
+    """Where a part of the model looked."""
+
+    title: str
+    heat: np.ndarray  # [S], from 0 to 1
+    centre: np.ndarray | None = None  # [3], in the cloud's frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,13 +28,14 @@ class Prediction:
 
     masks: np.ndarray  # [Q, S], probabilities
     confidence: np.ndarray  # [Q], the probability that a query's thing fits the sentence
-    attention: np.ndarray  # [layers, Q, S]
     several: bool  # whether the sentence asks for more than one thing
+    explain: Callable[[], list[HeatMap]] = list
+    positive_above: float = 0.5  # the confidence that the network itself takes for even odds
 
 
 class Model(Protocol):
-    def encode(self, cloud: PointCloud) -> Scene:
-        """All that does not depend on the text."""
+    def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
+        """All that does not depend on the text. A model takes the `frames` and `superpoints` that it has a use for."""
         ...
 
     def encode_objects(self, detections: Detections) -> Scene: ...

@@ -5,7 +5,7 @@ from enum import Enum
 
 import numpy as np
 
-from position3d_ros.geometry.boxes import Box, upright_box
+from position3d_ros.geometry.boxes import Box
 from position3d_ros.models.model import Prediction
 from position3d_ros.scene.scene import Scene
 
@@ -13,6 +13,7 @@ FOUND_SCORE = 0.5  # the least that an arm may act on; if the best and its rival
 RIVAL_RATIO = 0.5  # a second candidate with this share of the best one's score is as good
 MAX_ALTERNATIVES = 5
 _CANDIDATE_SCORE = 0.01
+_SAME_THING = 0.25  # two masks that share this much of the smaller one
 
 
 class Status(Enum):
@@ -25,7 +26,7 @@ class Status(Enum):
 class GroundedObject:
     """In the cloud's frame."""
 
-    id: int  # the same for every sentence on one scene; for boxes, the index in their list
+    id: int  # its largest token, so the same for every sentence on one scene; for boxes, the index in their list
     score: float  # 0 to 1
     indices: np.ndarray  # into the flattened cloud
     centroid: np.ndarray  # [3], the mean of those points
@@ -55,7 +56,7 @@ class Result:
 
 def decide(scene: Scene, prediction: Prediction) -> Result:
     """Merge the queries that share a mask, and choose the status."""
-    candidates = _merge(prediction)
+    candidates = _merge(prediction, scene.sizes.clip(1))
     scores = [score for score, _ in candidates]
     best, second = [*scores, 0.0, 0.0][:2]
     count = 0
@@ -83,27 +84,27 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     )
 
 
-def _merge(prediction: Prediction) -> list[tuple[float, np.ndarray]]:
-    """Disjoint sets of tokens with their scores, best first. Queries that overlap mean the same thing."""
-    taken = np.zeros(prediction.masks.shape[1], bool)
+def _merge(prediction: Prediction, sizes: np.ndarray) -> list[tuple[float, np.ndarray]]:
+    """Disjoint sets of tokens with their scores, best first. Queries that overlap much mean the same thing."""
+    holder = np.zeros(len(sizes), np.int64)  # a candidate's number, from 1
+    held: list[float] = []
     candidates: list[tuple[float, np.ndarray]] = []
     for query in np.argsort(-prediction.confidence, kind="stable"):
-        score, mask = float(prediction.confidence[query]), prediction.masks[query] > 0.5
+        score, tokens = float(prediction.confidence[query]), np.flatnonzero(prediction.masks[query] > 0.5)
         if score < _CANDIDATE_SCORE and candidates:
             break
-        if mask.any() and not taken[mask].any():
-            taken |= mask
-            candidates.append((score, np.flatnonzero(mask)))
+        free, *shared = parts = np.bincount(holder[tokens], sizes[tokens], len(held) + 1)
+        if free and (shared < _SAME_THING * np.minimum(held, parts.sum())).all():
+            tokens = tokens[holder[tokens] == 0]
+            held.append(free)
+            holder[tokens] = len(held)
+            candidates.append((score, tokens))
     return candidates
 
 
 def _describe(scene: Scene, score: float, tokens: np.ndarray) -> GroundedObject:
-    main = int(max(tokens, key=lambda token: len(scene.members[token])))
-    indices, box = np.sort(np.concatenate([scene.members[token] for token in tokens])), scene.boxes[main]
-    if scene.cloud is None:
-        return GroundedObject(main, score, indices, box.center, box, False)
-    points = scene.cloud.xyz.reshape(-1, 3)[indices].astype(np.float64)
-    if len(tokens) > 1:
-        bottom = min(scene.boxes[token].center @ scene.up - scene.boxes[token].size[2] / 2 for token in tokens)
-        box = upright_box(points @ scene.axes.T).reaching_down_to(bottom).transformed(scene.axes.T, np.zeros(3))
-    return GroundedObject(main, score, indices, points.mean(0), box, bool(scene.truncated[tokens].any()))
+    main, indices = int(tokens[scene.sizes[tokens].argmax()]), scene.points_of(tokens)
+    points = np.zeros((0, 3)) if scene.cloud is None else scene.cloud.xyz.reshape(-1, 3)[indices].astype(np.float64)
+    box = scene.box(tokens, points)
+    centroid = points.mean(0) if len(points) else box.center
+    return GroundedObject(main, score, indices, centroid, box, bool(scene.truncated[tokens].any()))

@@ -1,7 +1,8 @@
 """Checkpoints: one safetensors file for a network, whose metadata holds the format version and the config."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,15 +28,27 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any])
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and the facts that `write_tensors` stored."""
+    with _opened(path) as (file, facts):
+        return {name: file.get_tensor(name) for name in file.keys()}, facts  # noqa: SIM118 - not a dict
+
+
+def read_facts(path: Path) -> dict[str, Any]:
+    with _opened(path) as (_, facts):
+        return facts
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
+    if not path.exists():
+        raise ModelError(f"{path} is missing; if its run was stopped early, the same `position3d train` continues it")
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+            if (version := metadata.get("version")) != VERSION:
+                raise ModelError(f"{path} has checkpoint version {version}, but this release reads {VERSION}")
+            yield file, json.loads(metadata["facts"])
     except (OSError, SafetensorError) as error:
         raise ModelError(f"cannot read the checkpoint {path}: {first_line(error)}") from error
-    if metadata.get("version") != VERSION:
-        raise ModelError(f"{path} has checkpoint version {metadata.get('version')}, but this release reads {VERSION}")
-    return tensors, json.loads(metadata["facts"])
 
 
 def save_network(path: Path, network: nn.Module, config: Any) -> None:

@@ -1,6 +1,8 @@
 """Getting pretrained encoders onto this machine."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from transformers.utils import logging
 from position3d_ros.errors import ModelError, first_line
 
 _FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+_ANY_FILES = [*_FILES, "preprocessor_config.json", "vocab.*", "merges.txt", "model-*.safetensors", "model.*.index.json"]
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,44 @@ class Pretrained:
     def load(self, device: torch.device, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
         """The frozen model and its tokenizer."""
         folder = self.folder()
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        try:
-            model = AutoModel.from_pretrained(folder, dtype=dtype, use_safetensors=True)
-            return model.to(device).eval().requires_grad_(False), AutoTokenizer.from_pretrained(folder)
-        except Exception as error:  # safetensors, tokenizers and transformers each have their own
-            raise ModelError(f"cannot load {self.name} from {folder}: {first_line(error)}") from error
-        finally:
-            logging.enable_progress_bar()
+        model = load_encoder(folder, dtype).to(device)
+        with loading(folder):
+            return model, AutoTokenizer.from_pretrained(folder)
+
+
+def fetch(name: str | Path) -> Path:
+    """The folder of any encoder, given as one or by its name on the hub."""
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    try:
+        folder = Path(snapshot_download(str(name), allow_patterns=_ANY_FILES))
+        if not any(folder.glob("*.safetensors")):  # transformers reads tensors from it, and runs none of its code
+            snapshot_download(str(name), allow_patterns=["pytorch_model*.bin*"])
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        raise ModelError(f"{name} is no folder, and cannot be downloaded ({first_line(error)})") from error
+    return folder
+
+
+def load_encoder(folder: Path, dtype: torch.dtype, **changes: int) -> PreTrainedModel:
+    """Frozen. `changes` are to its config."""
+    with loading(folder):
+        if not folder.is_dir():
+            raise FileNotFoundError("there is no such folder")
+        model = AutoModel.from_pretrained(folder, dtype=dtype, weights_only=True, trust_remote_code=False, **changes)
+        return model.eval().requires_grad_(False)
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Keep transformers quiet, and name the folder in its errors."""
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:  # safetensors, tokenizers and transformers each have their own
+        raise ModelError(f"cannot load the encoder in {folder}: {first_line(error)}") from error
+    finally:
+        logging.enable_progress_bar()
 
 
 SIGLIP = Pretrained("google/siglip2-base-patch16-224", "POSITION3D_IMAGE_ENCODER")

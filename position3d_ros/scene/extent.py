@@ -1,8 +1,9 @@
-"""A segment's true extent: without stray depth, and down to what it rests on. The frame has z up."""
+"""A thing's true extent: without stray depth, and down to what it rests on. Without `axes`, z is up."""
 
 import numpy as np
 
 from position3d_ros.geometry.boxes import Box, upright_box
+from position3d_ros.geometry.neighbours import nearest, normals
 
 _SPARSE = 1.45  # a voxel whose neighbours are this much farther off than usual may be stray
 _SLACK = 0.006  # m; a sparse voxel this far outside the box of the dense ones is stray
@@ -36,3 +37,23 @@ def rest_on_support(box: Box, level: np.ndarray, others: list[Box], scale: float
         if low < top < high and (np.abs((box.center - other.center) @ other.rotation)[:2] < other.size[:2] / 2).all():
             heights.append(top)
     return box.reaching_down_to(max(heights)) if heights else box
+
+
+def joined_box(boxes: list[Box], axes: np.ndarray, tokens: np.ndarray, xyz: np.ndarray) -> Box:
+    """The box of some of the things that have `boxes`, with the points `xyz`. The last of `axes` is up."""
+    if len(tokens) == 1:
+        return boxes[tokens[0]]
+    bottom = min(boxes[token].center @ axes[2] - boxes[token].size[2] / 2 for token in tokens)
+    return upright_box(xyz @ axes.T).reaching_down_to(bottom).transformed(axes.T, np.zeros(3))
+
+
+def resting_box(voxels: np.ndarray, axes: np.ndarray, _: np.ndarray, xyz: np.ndarray) -> Box:
+    """The box of the points `xyz`, lowered onto the level ones of the scene's `voxels` [V, 3], which are along `axes`."""
+    box = upright_box(xyz @ axes.T)
+    bottom = box.center[2] - box.size[2] / 2
+    near = voxels[(voxels[:, 2] > bottom - _MAX_DROP) & (voxels[:, 2] < bottom + 2 * _CONTACT)]
+    near = near[np.abs(near - box.center)[:, :2].max(1) < box.size[0] + _AROUND]
+    if len(near) >= _MIN_SUPPORT_VOXELS:
+        directions = normals(near, np.ascontiguousarray(nearest(near, _MIN_SUPPORT_VOXELS)[1]))
+        box = rest_on_support(box, near[level_voxels(np.abs(directions))], [], 1.0)
+    return box.transformed(axes.T, np.zeros(3))

@@ -1,9 +1,12 @@
 """A cloud, or a list of boxes, as it is kept between sentences."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.boxes import Box
@@ -11,14 +14,17 @@ from position3d_ros.geometry.boxes import Box
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Positions and directions are in the cloud's frame. A token is a segment, or one of a detector's boxes."""
+    """Positions and directions are in the cloud's frame.
+
+    A token is what a model's masks are made of: a segment, a superpoint, a voxel, or one of a detector's boxes.
+    """
 
     cloud: PointCloud | None  # None for boxes
     viewpoint: np.ndarray  # [3]
     axes: np.ndarray  # [3, 3]; the rows are the viewer's right, ahead and up
-    members: list[np.ndarray]  # each token's points, as indices into the flattened cloud
-    boxes: list[Box]  # of each token
+    point_tokens: np.ndarray  # [N], flat; -1 where there is none
     truncated: np.ndarray  # [S]: the edge of the view cuts the token off
+    box: Callable[[np.ndarray, np.ndarray], Box]  # of the thing made of some tokens, given those and their points
     encoding: Any  # the model's own
     timings: dict[str, float] = field(default_factory=dict)  # seconds, by stage
 
@@ -26,9 +32,21 @@ class Scene:
     def up(self) -> np.ndarray:
         return self.axes[2]
 
-    def point_tokens(self) -> np.ndarray:
-        """Each point's token, flat; -1 where there is none."""
-        tokens = np.full(0 if self.cloud is None else len(self.cloud), -1)
-        for token, indices in enumerate(self.members):
-            tokens[indices] = token
-        return tokens
+    @property
+    def token_count(self) -> int:
+        return len(self.truncated)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many points [S] each token has."""
+        return np.diff(self._members.indptr)
+
+    def points_of(self, tokens: np.ndarray) -> np.ndarray:
+        """Ascending indices into the flattened cloud."""
+        return np.sort(self._members[tokens].indices).astype(np.int64, copy=False)
+
+    @cached_property
+    def _members(self) -> csr_array:
+        points = np.flatnonzero(self.point_tokens >= 0)
+        shape = (self.token_count, max(len(self.point_tokens), 1))
+        return csr_array((np.ones(len(points), bool), (self.point_tokens[points], points)), shape)

@@ -7,7 +7,6 @@ from PIL import Image
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.boxes import Box, upright_box
-from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import dot, unit
 from position3d_ros.geometry.voxels import group_mean, group_members
 from position3d_ros.scene.colours import colour_shares
@@ -18,20 +17,20 @@ from position3d_ros.scene.layout import ROLES, Layout
 from position3d_ros.scene.segments import find_segments, remoteness
 from position3d_ros.scene.stopwatch import Stopwatch
 from position3d_ros.scene.surface import Surface, build_surface
-from position3d_ros.scene.viewer import Viewer, find_viewer
+from position3d_ros.scene.truncation import at_edge
+from position3d_ros.scene.viewer import find_viewer
 from position3d_ros.scene.views import View, cut_view, render_view
 
 _MAX_RENDERED = 600_000  # points; more add nothing to a 224-pixel view
 _MAX_RENDERED_OWN = 60_000  # a segment with more is rendered from its voxels
 _COLOUR_SAMPLES = 500
-_BORDER = 0.008  # of the view's width
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
     viewpoint: np.ndarray
     axes: np.ndarray  # rows: the viewer's right, ahead and up
-    members: list[np.ndarray]  # indices into the flattened cloud
+    point_segment: np.ndarray  # [N], flat; -1 where there is none
     boxes: list[Box]  # in the cloud's frame
     truncated: np.ndarray
     layout: Layout
@@ -55,8 +54,8 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
     voxel_segment = np.append(segments.node_segment, -1)[voxel_node]
     is_object = segments.roles[:, ROLES.index("object")] > 0.5
     voxel_segment, seen, resting = _measure(surface, axes, voxel_segment, is_object)
-    point_segment = voxel_segment[surface.point_voxel]
-    members = [valid[indices] for indices in group_members(point_segment, count)]
+    point_segment = np.full(len(cloud), -1)
+    point_segment[valid] = voxel_segment[surface.point_voxel]
     # A support has thousands of voxels, and a few hundred give its colours.
     kept = np.concatenate(
         [voxels[:: 1 + len(voxels) // _COLOUR_SAMPLES] for voxels in group_members(voxel_segment, count)]
@@ -66,16 +65,18 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
         seen, colours, segments.roles, segments.affinity, remoteness(graph, segments, up) * surface.scale
     )
     boxes = [box.transformed(axes.T, viewer.position) for box in resting]
-    truncated = _truncated(cloud, viewer, members, surface, voxel_segment)
+    truncated = np.isin(
+        np.arange(count), point_segment[at_edge(cloud, viewer, valid, surface.xyz, surface.point_voxel)]
+    )
     stopwatch.lap("boxes")
 
     if viewer.has_picture and cloud.rgb is not None:
-        photograph = Image.fromarray(cloud.rgb)
+        photograph, members = Image.fromarray(cloud.rgb), group_members(point_segment, count)
         views = [cut_view(photograph, indices, solid) for indices, solid in zip(members, is_object, strict=True)]
     else:
         views = _render(xyz, points.rgb, surface, voxel_segment, is_object, unit(axes[2] + 0.1 * axes[1]))
     stopwatch.lap("views")
-    return Segmentation(viewer.position, axes, members, boxes, truncated, layout, views)
+    return Segmentation(viewer.position, axes, point_segment, boxes, truncated, layout, views)
 
 
 def _measure(
@@ -95,27 +96,6 @@ def _measure(
         for box, flag in zip(seen, is_object, strict=True)
     ]
     return cleaned, seen, resting
-
-
-def _truncated(
-    cloud: PointCloud, viewer: Viewer, members: list[np.ndarray], surface: Surface, voxel_segment: np.ndarray
-) -> np.ndarray:
-    """Whether each segment reaches the edge of the picture or, without one, of the directions that hold points."""
-    if viewer.has_picture:
-        valid = cloud.valid().reshape(cloud.shape)
-        # Registered depth stops short of the picture's own edge.
-        rows, columns = np.flatnonzero(valid.any(1)), np.flatnonzero(valid.any(0))
-        margin = max(1, round(_BORDER * cloud.shape[1]))
-        inner = np.zeros(cloud.shape, bool)
-        inner[rows[0] + margin : rows[-1] + 1 - margin, columns[0] + margin : columns[-1] + 1 - margin] = True
-        return np.array([not inner.ravel()[indices].all() for indices in members])
-    if viewer.picture_up is None:  # a map has no edge of view
-        return np.zeros(len(members), bool)
-    local = surface.xyz @ look_at(viewer.gaze, viewer.picture_up).T
-    seen = local[:, :2] / local[:, 2:].clip(1e-3)
-    margin = _BORDER * np.ptp(seen[:, 0])
-    outer = ((seen < seen.min(0) + margin) | (seen > seen.max(0) - margin)).any(1)
-    return np.isin(np.arange(len(members)), voxel_segment[outer])
 
 
 def _render(

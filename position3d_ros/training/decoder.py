@@ -1,8 +1,8 @@
-"""Training the tagger and Position3D's modules of `position3d-open`."""
+"""What the tagger and Position3D's modules of `position3d-open` learn from."""
 
 import random
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,15 @@ from position3d_ros.geometry.sampling import take
 from position3d_ros.models.open.features import Geometry, describe_layout
 from position3d_ros.models.open.network import OpenConfig, OpenNetwork
 from position3d_ros.models.open.phrases import CHANNELS, Span, channels_of, fill_channels, mark_words
-from position3d_ros.models.position3d.losses import LossWeights, Targets, masked_mean, position3d_losses
+from position3d_ros.models.position3d.losses import LossWeights, Targets, position3d_losses
 from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.devices import encoder_dtype
+from position3d_ros.nn.losses import masked_mean
 from position3d_ros.nn.text_encoder import TextEncoder
 from position3d_ros.scene.colours import COLOUR_NAMES
-from position3d_ros.training.loop import Schedule, fit
+from position3d_ros.training.loop import Lesson
 from position3d_ros.training.retelling import Example, Stage, retell
+from position3d_ros.training.schedule import Schedule
 from position3d_ros.training.simulated_matches import simulate_matches
 
 SCHEDULE = Schedule(steps=24_000, rate=2e-3)
@@ -35,37 +37,41 @@ _WORD_NOISE = 0.25
 
 
 class Batch(NamedTuple):
-    examples: list[Example]
     geometry: Geometry
     words: Words
     tags: Tensor  # [B, T]
     marks: Tensor  # [B, T]
-    targets: Targets
+    targets: Targets  # of a query seeded at each token
     candidates: Tensor  # [B, N]: the token is the main piece of a thing that the target's phrase names
     colours: Tensor  # [B, C], the term that each channel's phrase names
     several: Tensor  # [B]
 
 
-def train_decoder(stages: list[Stage], path: Path, schedule: Schedule) -> OpenNetwork:
+MatchedBatch = tuple[Batch, Tensor, Tensor]  # with the matches and the channels in use
+
+
+def decoder_lesson(stages: list[Stage], held_out: list[Stage]) -> Lesson:
     torch.manual_seed(0)
     network, cpu = OpenNetwork(OpenConfig()), torch.device("cpu")
     encoder = TextEncoder(cpu, encoder_dtype(cpu))
+    batches, checks = _batches(stages, encoder), _batches(held_out, encoder)
+    return Lesson(network, batches, partial(decoder_losses, network), checks, _ROUND * bool(held_out), workers=False)
 
+
+def _batches(stages: list[Stage], encoder: TextEncoder) -> Callable[[int], MatchedBatch]:
     @lru_cache(maxsize=1)
     def examples(number: int) -> list[list[Example]]:
-        batches.clear()
+        collated.clear()
         return make_round(stages, random.Random(number))
 
-    def losses(step: int) -> dict[str, Tensor]:
-        group, index = examples(step // (_ROUND * _PASSES)), step % _ROUND
-        if index not in batches:
-            batches[index] = collate(group[index], encoder)
-        torch.manual_seed(step)
-        return decoder_losses(network, batches[index], np.random.default_rng([2, step]))
+    def batch(number: int) -> MatchedBatch:
+        group, index = examples(number // (_ROUND * _PASSES)), number % _ROUND
+        if index not in collated:
+            collated[index] = collate(group[index], encoder)
+        return collated[index], *_matches(group[index], np.random.default_rng([2, number]))
 
-    batches: dict[int, Batch] = {}
-    fit(network, network.config, losses, schedule, path)
-    return network
+    collated: dict[int, Batch] = {}
+    return batch
 
 
 def make_round(stages: list[Stage], rng: random.Random) -> list[list[Example]]:
@@ -136,28 +142,30 @@ def collate(examples: list[Example], encoder: TextEncoder) -> Batch:
     targets = Targets(_pad(positive), together, volume @ geometry.positions / volume.sum(-1, keepdim=True), span)
     colours = torch.tensor([_named_colours(example) for example in examples])
     several = torch.tensor([float(example.sentence.several) for example in examples])
-    return Batch(
-        examples, geometry, Words(text.features, text.valid), tags, marks, targets, _pad(candidates), colours, several
-    )
+    return Batch(geometry, Words(text.features, text.valid), tags, marks, targets, _pad(candidates), colours, several)
 
 
-def decoder_losses(network: OpenNetwork, batch: Batch, rng: np.random.Generator) -> dict[str, Tensor]:
+def _matches(examples: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     channels = []
-    for example in batch.examples:
+    for example in examples:
         matches = [simulate_matches(example, phrase, rng) for phrase in example.sentence.phrases]
         channels.append(fill_channels(_spans(example), np.reshape(matches, (-1, len(example.layout)))))
     logits, used = (_pad(list(rows)) for rows in zip(*channels, strict=True))
+    return logits, used
+
+
+def decoder_losses(network: OpenNetwork, matched: MatchedBatch) -> dict[str, Tensor]:
+    batch, logits, used = matched
     # Noise on the words makes their neighbours in meaning, which the generator lacks, read alike.
     features = batch.words.features
-    noise = _WORD_NOISE * torch.randn(features.shape[1:]) + _WORD_NOISE * torch.randn(
-        len(features), 1, features.shape[2]
-    )
+    noise = _WORD_NOISE * (torch.randn_like(features[0]) + torch.randn_like(features[:, :1]))
     words, tags = network.read(Words(features + noise, batch.words.valid))
     scene = network.encode(batch.geometry)
     decoded = network.decode(scene, words, batch.marks, logits, used)
     candidates = take(batch.candidates, scene.proxies.seeds).float()
     relevance = F.binary_cross_entropy_with_logits(decoded.relevance, candidates, reduction="none")
-    return position3d_losses(decoded.layers, decoded.queries, scene.tokens, decoded.words, batch.targets, _WEIGHTS) | {
+    targets = Targets(*(take(values, decoded.queries.seeds) for values in batch.targets[:3]), batch.targets.span)
+    return position3d_losses(decoded.layers, decoded.queries, scene.tokens, decoded.words, targets, _WEIGHTS) | {
         "selection": 2 * masked_mean(relevance, scene.proxies.valid),
         "tags": 2 * masked_mean(F.cross_entropy(tags.mT, batch.tags, reduction="none"), batch.words.valid),
         "colours": 0.5 * masked_mean(F.cross_entropy(decoded.colours.mT, batch.colours, reduction="none"), used),

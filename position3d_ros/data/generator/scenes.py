@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance
 from position3d_ros.data.generator.camera import UP, Frame, Studio
-from position3d_ros.data.generator.world import make_world
+from position3d_ros.data.generator.world import Body, make_world
 from position3d_ros.geometry.voxels import group_mean, voxelise
 
 _WIDTH = 400  # pixels
@@ -35,24 +35,28 @@ def make_cloud(rng: Generator) -> tuple[PointCloud, np.ndarray, list[Instance]]:
         eye = aim + distance * np.array([np.sin(across) * np.cos(up), -np.cos(across) * np.cos(up), np.sin(up)])
         return studio.photograph(rng, eye, aim, fov, width, noise, smear)
 
-    instances = [Instance(b.name, b.role, b.colour, b.pose, b.rests_on, b.inside) for b in bodies]
+    instances = instances_of(bodies)
     first = view(rng.normal(0, 12), _WIDTH)
     if np.sum(first.xyz[..., 2] < _FUSED_RANGE) < _MIN_POINTS:  # the camera ended up in a wall
         return make_cloud(rng)
     if rng.random() > _FUSED_SHARE:
         return PointCloud(first.xyz, first.rgb, first.axes @ UP, (0, 0, 0)), first.instance, instances
     others = [view(rng.uniform(-75, 75), _WIDTH * 3 // 4) for _ in range(rng.integers(3))]
-    return *_fuse(rng, [first, *others]), instances
+    return *fuse(rng, [first, *others], [0.004, 0.005, 0.005, 0.007, 0.01]), instances
 
 
-def _fuse(rng: Generator, frames: list[Frame]) -> tuple[PointCloud, np.ndarray]:
-    """Average slightly misaligned frames into voxels, in a frame of any orientation."""
+def instances_of(bodies: list[Body]) -> list[Instance]:
+    return [Instance(b.name, b.role, b.colour, b.pose, b.rests_on, b.inside) for b in bodies]
+
+
+def fuse(rng: Generator, frames: list[Frame], voxel_sizes: list[float]) -> tuple[PointCloud, np.ndarray]:
+    """Average slightly misaligned frames into voxels of one of the sizes, in a frame of any orientation."""
     seen = [frame.xyz[..., 2] < _FUSED_RANGE for frame in frames]
     rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
     world = [f.xyz[s] @ f.axes + f.eye + rng.normal(0, 0.001, 3) for f, s in zip(frames, seen, strict=True)]
     xyz = np.concatenate(world) @ rotation.T
     rgb = np.concatenate([frame.rgb[s] for frame, s in zip(frames, seen, strict=True)])
-    voxel, sizes = voxelise(xyz, rng.choice([0.004, 0.005, 0.005, 0.007, 0.01]))
+    voxel, sizes = voxelise(xyz, rng.choice(voxel_sizes))
     instance = np.empty(len(sizes), np.int16)
     instance[voxel] = np.concatenate([frame.instance[s] for frame, s in zip(frames, seen, strict=True)])
     cloud = PointCloud(

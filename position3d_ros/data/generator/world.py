@@ -60,7 +60,7 @@ def make_world(rng: Generator) -> tuple[list[Body], float]:
         reach = min(reach, 0.2)
         tub = vessel(reach + 0.1, reach + 0.13, rng.uniform(0.08, 0.2), squareness=12)
         bodies.append(Body("bin", tub, Paint(shade(rng)), np.zeros(3), np.eye(3), "support", rests_on=0))
-    pile = _Pile(bodies, reach)
+    pile = Pile(bodies, reach)
     for body in _pick_objects(rng, count):
         pile.add(rng, body, style)
     return bodies + _surroundings(rng, bodies[0]), float(reach)
@@ -81,7 +81,7 @@ def _pick_objects(rng: Generator, count: int) -> list[Body]:
     return sorted(objects, key=lambda body: -np.ptp(body.mesh.vertices[:, :2], axis=0).prod() * rng.uniform(0.2, 1))
 
 
-class _Pile:
+class Pile:
     """Drops objects onto a height map."""
 
     def __init__(self, bodies: list[Body], reach: float) -> None:
@@ -90,7 +90,8 @@ class _Pile:
         self.owner = np.full((_CELLS, _CELLS), len(bodies) - 1)
 
     def add(self, rng: Generator, body: Body, style: str) -> None:
-        shape, draw = SHAPES[body.name], rng.random()
+        """In the style "plain", everything stands upright on the table, clear of the rest."""
+        shape, draw = SHAPES[body.name], 1 if style == "plain" else rng.random()
         topples = shape.topples * (2 if style == "bin" else 1)
         pose = "lying" if draw < topples else "upside down" if draw < topples + shape.flips else "standing"
         tip = turn("x", {"standing": 0, "lying": 90, "upside down": 180}[pose])
@@ -141,7 +142,7 @@ class _Pile:
 
     def _find_spot(self, rng: Generator, footprint: np.ndarray, style: str) -> np.ndarray | None:
         objects = self.bodies[self.fixtures :]
-        carriers = [body for body in objects if SHAPES[body.name].carries]
+        carriers = [body for body in objects if SHAPES[body.name].carries and style != "plain"]
         heaped = style in ("heap", "bin")
         for _ in range(25):
             if carriers and rng.random() < (0.1 if style == "apart" else 0.25):
@@ -156,8 +157,10 @@ class _Pile:
             spot = rng.uniform(-self.reach, self.reach, 2) * [1, 0.85]
             if heaped and self.height[self._cells(footprint + spot)].max() < rng.uniform(0.02, 0.13):
                 return spot
-            if not self._is_free(footprint * (1.2 if style == "apart" else 1) + spot):
+            if not self._is_free(footprint * {"apart": 1.2, "plain": 1.5}.get(style, 1) + spot):
                 continue
+            if style == "plain":
+                return spot
             if objects and rng.random() < (0.15 if style == "apart" else 0.6):  # slide until it touches
                 toward = objects[rng.integers(len(objects))].position[:2] - spot
                 for step in np.linspace(spot, spot + toward, int(np.hypot(*toward) / _CELL) + 2):

@@ -36,12 +36,18 @@ def _weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return values[order[middle, columns], columns]
 
 
-def describe_layout(layout: Layout) -> Geometry:
+def working_frame(layout: Layout) -> tuple[np.ndarray, float, float]:
+    """The origin and the unit of length of the decoder's positions, and a typical thing's range."""
     ranges = np.linalg.norm(layout.centres, axis=1) + 1e-6
     bottoms = layout.centres[:, 2] - layout.sizes[:, 2] / 2
     summary = np.column_stack([layout.centres[:, :2], bottoms, np.linalg.norm(layout.sizes, axis=1), ranges])
     *origin, unit, distance = _weighted_median(summary, (layout.objectness + 0.01) / ranges**2)
-    unit = max(unit, 1e-3)
+    return np.array(origin), max(unit, 1e-3), distance
+
+
+def describe_layout(layout: Layout) -> Geometry:
+    ranges = np.linalg.norm(layout.centres, axis=1) + 1e-6
+    origin, unit, distance = working_frame(layout)
     positions, sizes = (layout.centres - origin) / unit, (layout.sizes / unit).clip(_THINNEST)
     sideways = layout.azimuths * distance / unit
     bottom, logs = positions[:, 2] - sizes[:, 2] / 2, np.log(sizes)

@@ -1,30 +1,37 @@
 """`position3d-open`, ready to serve."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import TextError
 from position3d_ros.models.model import Prediction
-from position3d_ros.models.open.features import Geometry, describe_layout
+from position3d_ros.models.open.features import Geometry, describe_layout, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.open.phrases import fill_channels, mark_words, read_spans
+from position3d_ros.models.position3d.explanation import layer_maps
 from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.checkpoints import load_network, read_tensors
 from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.nn.text_encoder import MAX_PIECES, TextEncoder
 from position3d_ros.scene.appearance import Appearance, CropAppearance, LabelAppearance
 from position3d_ros.scene.detections import Detections
+from position3d_ros.scene.extent import joined_box
 from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
 from position3d_ros.scene.layout import Layout
+from position3d_ros.scene.scan import Superpoints
 from position3d_ros.scene.scene import Scene
 from position3d_ros.scene.segmentation import segment
 from position3d_ros.scene.stopwatch import Stopwatch
 
 NAME = "position3d-open"
+SHIPPED_FOLDER = Path(__file__).parents[2] / "weights" / NAME
 GROUPING_FILE = "grouping.safetensors"
 DECODER_FILE = "decoder.safetensors"
 REFERENCE_FILE = "reference.safetensors"
@@ -33,6 +40,7 @@ _MAX_PHRASES = 12  # each costs a pass of the large text encoder
 
 class Encoding(NamedTuple):
     appearance: Appearance
+    layout: Layout
     tokens: EncodedScene
 
 
@@ -45,24 +53,23 @@ class OpenModel:
         self.text_encoder = TextEncoder(device)
         self.image_encoder = ImageTextEncoder(device)
 
-    def encode(self, cloud: PointCloud) -> Scene:
+    def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
         stopwatch = Stopwatch()
         found = segment(cloud, self.grouping, stopwatch)
         appearance = CropAppearance(self.image_encoder, self.reference, found.views)
         stopwatch.lap("appearance")
-        encoding = Encoding(appearance, self._tokens(found.layout))
+        encoding = Encoding(appearance, found.layout, self._tokens(found.layout))
         stopwatch.lap("proxies")
+        box = partial(joined_box, found.boxes, found.axes)
         return Scene(
-            cloud, found.viewpoint, found.axes, found.members, found.boxes, found.truncated, encoding, stopwatch.laps
+            cloud, found.viewpoint, found.axes, found.point_segment, found.truncated, box, encoding, stopwatch.laps
         )
 
     def encode_objects(self, detections: Detections) -> Scene:
-        count = len(detections.labels)
-        encoding = Encoding(LabelAppearance(self.text_encoder, detections.labels), self._tokens(detections.layout))
-        members = [np.zeros(0, np.int64)] * count
-        return Scene(
-            None, detections.viewpoint, detections.axes, members, detections.boxes, np.zeros(count, bool), encoding
-        )
+        layout, box = detections.layout, partial(joined_box, detections.boxes, detections.axes)
+        encoding = Encoding(LabelAppearance(self.text_encoder, detections.labels), layout, self._tokens(layout))
+        no_points, truncated = np.zeros(0, np.int64), np.zeros(len(layout), bool)
+        return Scene(None, detections.viewpoint, detections.axes, no_points, truncated, box, encoding)
 
     @torch.inference_mode()
     def _tokens(self, layout: Layout) -> EncodedScene:
@@ -78,7 +85,7 @@ class OpenModel:
             :_MAX_PHRASES
         ]
         phrases = [text[span.start : span.end] for span in spans]
-        matches = scene.encoding.appearance.match(phrases) if phrases else np.zeros((0, len(scene.boxes)))
+        matches = scene.encoding.appearance.match(phrases) if phrases else np.zeros((0, scene.token_count))
         inputs = (mark_words(spans, encoded.offsets[0])[1], *fill_channels(spans, matches))
         decoded = self.network.decode(
             scene.encoding.tokens, words, *(torch.from_numpy(x)[None].to(self.device) for x in inputs)
@@ -88,5 +95,11 @@ class OpenModel:
         # A detector's box is a whole thing, and so is a query's own segment at the least.
         masks = last.masks[0].sigmoid().cpu().numpy() * (scene.cloud is not None)
         masks[np.arange(len(seeds)), seeds] = 1
-        attention = torch.stack([layer.attention[0].mean(0) for layer in decoded.layers]).cpu().numpy()
-        return Prediction(masks, last.confidence[0].sigmoid().cpu().numpy(), attention, bool(decoded.several[0] > 0))
+        confidence = last.confidence[0].sigmoid().cpu().numpy()
+        explain = partial(layer_maps, decoded.layers, int(confidence.argmax()), partial(_to_cloud, scene))
+        return Prediction(masks, confidence, bool(decoded.several[0] > 0), explain)
+
+
+def _to_cloud(scene: Scene, position: np.ndarray) -> np.ndarray:
+    origin, unit, _ = working_frame(scene.encoding.layout)
+    return (origin + position * unit) @ scene.axes + scene.viewpoint

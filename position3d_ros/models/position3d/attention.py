@@ -21,8 +21,14 @@ class Attention(nn.Module):
 
         Returns the result [B, Q, D] and the weights [B, H, Q, N].
         """
+        return self.attend(queries, self.key_value(keys), allowed, bias)
+
+    def attend(
+        self, queries: Tensor, key_values: Tensor, allowed: Tensor, bias: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The same, for keys that have been through `key_value`."""
         query = self.query(queries).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        key, value = self.key_value(keys).unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        key, value = key_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         logits = (query * query.shape[-1] ** -0.5) @ key.mT + torch.where(allowed, 0.0, -1e4)[:, None]
         weights = (logits if bias is None else logits + bias).softmax(-1)
         return self.output((weights @ value).transpose(1, 2).flatten(2)), weights
@@ -45,15 +51,15 @@ class Relation(nn.Module):
     def forward(
         self, origins: Tensor, positions: Tensor, pairs: Tensor | None = None, text: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """origins [B, Q, 3], positions [B, N, 3], pairs [B, Q, N, P], text [B, D].
+        """origins [B, Q, 3], positions [B, N, 3] or each origin's own [B, Q, N, 3], pairs [B, Q, N, P], text [B, D].
 
         Returns the bias [B, H, Q, N] and the hidden layer [B, Q, N, R].
         """
-        features = compress(origins[:, :, None] - positions[:, None])
+        features = compress(origins[:, :, None] - (positions if positions.ndim == 4 else positions[:, None]))
         if pairs is not None:
             features = torch.cat([features, pairs], -1)
         if self.modulation is None:
-            hidden = self.input(features).relu()
+            hidden = self.input(features).relu_()
         else:  # the text scales and shifts each hidden unit; folded into the weights, that costs nothing per pair
             scale, shift = self.modulation(text)[:, None].chunk(2, -1)
             hidden = torch.baddbmm(self.input.bias + shift, features.flatten(1, 2), self.input.weight.T * (1 + scale))

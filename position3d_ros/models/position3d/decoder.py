@@ -1,10 +1,11 @@
 """The position-guided decoder and its prediction head (sections 3.3 and 3.4, equations 14-25)."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from position3d_ros.geometry.sampling import nearest_mask, take
+from position3d_ros.geometry.sampling import nearest_mask, nearest_points, take
 from position3d_ros.models.position3d.attention import Attention, Relation
 from position3d_ros.models.position3d.config import Position3DConfig
 from position3d_ros.models.position3d.query_generation import Tokens, Words
@@ -18,6 +19,16 @@ class Guidance(NamedTuple):
     matches: Tensor | None = None  # [B, N, match_channels], log probabilities
 
 
+class Memory(NamedTuple):
+    """What the decoder reads of a scene."""
+
+    mask_features: Tensor  # [B, N, D]
+    key_values: list[Tensor]  # [B, N, 2 D] for each layer
+
+    def take(self, rows: Tensor) -> "Memory":
+        return Memory(self.mask_features.index_select(0, rows), [x.index_select(0, rows) for x in self.key_values])
+
+
 class LayerOutput(NamedTuple):
     masks: Tensor  # [B, Q, N], logits
     confidence: Tensor  # [B, Q], logits
@@ -29,9 +40,9 @@ class LayerOutput(NamedTuple):
 class PositionGuidedDeformableAttention(nn.Module):
     """Equations 14-20: each query moves its centre, then attends to the `neighbours` tokens nearest it."""
 
-    def __init__(self, config: Position3DConfig, neighbours: int) -> None:
+    def __init__(self, config: Position3DConfig, neighbours: int | Literal["all"]) -> None:
         super().__init__()
-        self.neighbours = neighbours if config.deformable else None
+        self.neighbours = neighbours if config.deformable and neighbours != "all" else None
         self.norm = nn.LayerNorm(config.width)
         self.offset = mlp(config.width, config.width // 2, 3)
         for parameter in self.offset[-1].parameters():
@@ -50,20 +61,25 @@ class PositionGuidedDeformableAttention(nn.Module):
             nn.init.eye_(self.match_bias.weight)
 
     def forward(
-        self, queries: Tokens, scene: Tokens, words: Words, guidance: Guidance
+        self, queries: Tokens, scene: Tokens, key_values: Tensor, words: Words, guidance: Guidance
     ) -> tuple[Tokens, Tensor, Tensor | None]:
         """The updated queries, the attention weights, and Rel(.)'s hidden layer if the masks are to read it."""
         normed = self.norm(queries.features)
         centres = queries.positions + self.offset(normed)
-        allowed = nearest_mask(centres, scene.positions, scene.valid, self.neighbours or scene.valid.shape[1])
-        bias, hidden = (
-            self.relation(centres.detach(), scene.positions, guidance.pairs, words.mean())
-            if self.relation
-            else (0, None)
-        )
+        count, bias, hidden = self.neighbours or scene.valid.shape[1], 0, None
+        if self.relation and count < scene.valid.shape[1] and not self.relation_value and guidance.pairs is None:
+            # Among thousands of superpoints, Rel(.) is worked out only for those that are attended to.
+            near = nearest_points(centres, scene.positions, scene.valid, count)
+            own = self.relation(centres.detach(), take(scene.positions, near))[0]
+            bias = own.new_zeros(*own.shape[:3], scene.valid.shape[1]).scatter(3, near[:, None].expand_as(own), own)
+            allowed = torch.zeros_like(bias[:, 0], dtype=torch.bool).scatter(2, near, True) & scene.valid[:, None]
+        else:
+            allowed = nearest_mask(centres, scene.positions, scene.valid, count)
+            if self.relation:
+                bias, hidden = self.relation(centres.detach(), scene.positions, guidance.pairs, words.mean())
         if self.match_bias:
             bias = bias + self.match_bias(guidance.matches).mT[:, :, None]
-        update, weights = self.attention(normed, scene.features, allowed, bias)
+        update, weights = self.attention.attend(normed, key_values, allowed, bias)
         if self.relation_value:
             update = update + self.relation_value((weights.transpose(1, 2) @ hidden).flatten(2))
         updated = queries._replace(features=queries.features + update, positions=centres)
@@ -100,16 +116,23 @@ class PositionGuidedDecoder(nn.Module):
         self.confidence = mlp(config.width, config.width, 1)  # the difference of equation 25's two logits
         self.relation_mask = nn.Linear(config.width, config.relation_width) if config.rich_relations else None
 
-    def forward(self, queries: Tokens, scene: Tokens, words: Words, guidance: Guidance) -> list[LayerOutput]:
+    def remember(self, scene: Tokens, mask_source: Tensor) -> Memory:
+        """Masks are made from `mask_source` [B, N, D], which in the paper's model lacks the 2D features."""
+        key_values = [layer.attention.key_value(scene.features) for layer in self.deformable]
+        return Memory(self.mask(mask_source) * mask_source.shape[-1] ** -0.5, key_values)
+
+    def forward(
+        self, queries: Tokens, scene: Tokens, words: Words, guidance: Guidance, memory: Memory | None = None
+    ) -> list[LayerOutput]:
         if guidance.pairs is not None:
             guidance = guidance._replace(pairs=take(guidance.pairs, queries.seeds))
-        mask_features = self.mask(scene.features).mT * scene.features.shape[-1] ** -0.5
+        memory = memory or self.remember(scene, scene.features)
         outputs = []
-        for deformable, update in zip(self.deformable, self.updates, strict=True):
-            queries, attention, relations = deformable(queries, scene, words, guidance)
+        for deformable, update, key_values in zip(self.deformable, self.updates, memory.key_values, strict=True):
+            queries, attention, relations = deformable(queries, scene, key_values, words, guidance)
             queries = update(queries, words)
             features = self.norm(queries.features)
-            masks = features @ mask_features
+            masks = features @ memory.mask_features.mT
             if self.relation_mask and relations is not None:
                 masks = masks + (self.relation_mask(features)[:, :, None] @ relations.mT)[:, :, 0]
             outputs.append(

@@ -1,0 +1,136 @@
+"""Either paper's network, ready to serve."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from lightning_utilities import apply_to_collection
+
+from position3d_ros.cloud.frames import PosedFrame
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.errors import CloudError, ModelError
+from position3d_ros.models.model import Prediction
+from position3d_ros.models.open.model import GROUPING_FILE, SHIPPED_FOLDER
+from position3d_ros.models.voxel.inputs import colours_of, voxelised, within_reach
+from position3d_ros.models.voxel.network import IMAGE_FOLDER, VoxelConfig, VoxelNetwork
+from position3d_ros.nn.checkpoints import load_network
+from position3d_ros.nn.patch_encoder import PatchEncoder
+from position3d_ros.scene.detections import Detections
+from position3d_ros.scene.extent import resting_box
+from position3d_ros.scene.graph import build_graph
+from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
+from position3d_ros.scene.multiview import multiview_features
+from position3d_ros.scene.scan import Superpoints, graph_superpoints
+from position3d_ros.scene.scene import Scene
+from position3d_ros.scene.stopwatch import Stopwatch
+from position3d_ros.scene.surface import build_surface
+from position3d_ros.scene.truncation import at_edge
+from position3d_ros.scene.viewer import find_viewer
+
+NETWORK_FILE = "network.safetensors"
+
+
+class Encoding(NamedTuple):
+    encoded: Any
+    to_cloud: Callable[[np.ndarray], np.ndarray]
+
+
+class VoxelModel:
+    def __init__(
+        self,
+        build: Callable[[Any, Path], VoxelNetwork],
+        config_type: type[VoxelConfig],
+        folder: Path,
+        device: torch.device,
+    ) -> None:
+        self.device = device
+        self.network = load_network(folder / NETWORK_FILE, lambda config: build(config, folder), config_type).to(device)
+        self.config: VoxelConfig = self.network.config
+        self.image_encoder = PatchEncoder(folder / IMAGE_FOLDER, device) if self.config.image_width else None
+        # The papers are told which way is up. A robot's cloud may not say.
+        self.grouping = load_network(SHIPPED_FOLDER / GROUPING_FILE, GroupingNetwork, GroupingConfig).to(device)
+
+    def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
+        stopwatch, viewer, valid = Stopwatch(), find_viewer(cloud), np.flatnonzero(cloud.valid())
+        valid = valid[within_reach(cloud.select(valid).xyz, self.config)]
+        points = cloud.select(valid)
+        xyz, up = (points.xyz - viewer.position).astype(np.float32), viewer.up
+        if up is None:
+            up = self.grouping.find_up(build_graph(build_surface(xyz, points.rgb))[0])
+        axes = viewer.level_axes(up)
+        xyz = xyz @ axes.T.astype(np.float32)
+        stopwatch.lap("up")
+        superpoints = self._superpoints(cloud, valid, xyz, frames, superpoints)
+        stopwatch.lap("superpoints")
+        scene, point_voxel, point_token, origin = voxelised(
+            xyz, colours_of(points.rgb, len(xyz)), superpoints, self.config
+        )
+        stopwatch.lap("voxels")
+        with torch.inference_mode():
+            encoded = self.network.encode([self._moved(scene)])
+        stopwatch.lap("network")
+
+        tokens = np.full(len(cloud), -1)
+        tokens[valid] = point_token
+        voxels = origin + scene.features[:, 3:].numpy() * self.config.unit
+        edge = at_edge(cloud, viewer, valid, voxels @ axes, point_voxel)
+        truncated = np.bincount(point_token, edge[valid]) > 0
+        box = partial(resting_box, voxels + axes @ viewer.position, axes)
+        encoding = Encoding(encoded, lambda position: (origin + position * self.config.unit) @ axes + viewer.position)
+        return Scene(cloud, viewer.position, axes, tokens, truncated, box, encoding, stopwatch.laps)
+
+    def encode_objects(self, detections: Detections) -> Scene:
+        raise ModelError("this model needs points; only position3d-open takes a detector's boxes")
+
+    @torch.inference_mode()
+    def ground(self, scene: Scene, text: str) -> Prediction:
+        pieces = self._moved(self.network.text.split([text]))
+        words, several = self.network.read(pieces)
+        decoded = self.network.decode(scene.encoding.encoded, [1], words, pieces.valid)
+        ((masks, confidence),) = self.network.answers(decoded)
+        names = [text[start:end] for start, end in pieces.offsets[0].tolist()]
+        # Training counts a negative for less than a positive, which inflates the odds by as much.
+        weight = self.config.negative_weight
+        return Prediction(
+            masks.sigmoid().cpu().numpy(),
+            (confidence + np.log(weight)).sigmoid().cpu().numpy(),
+            bool(several[0] > 0),
+            torch.inference_mode()(partial(self.network.explain, decoded, names, scene.encoding.to_cloud)),
+            weight / (1 + weight),
+        )
+
+    def _superpoints(
+        self,
+        cloud: PointCloud,
+        valid: np.ndarray,
+        xyz: np.ndarray,
+        frames: Sequence[PosedFrame],
+        given: Superpoints | None,
+    ) -> Superpoints | None:
+        """Of the points at `valid`."""
+        rule = self.config.superpoint_rule()
+        if rule is None:
+            return None
+        if given is None:
+            found = Superpoints(graph_superpoints(xyz, cloud.select(valid).rgb, rule))
+        elif given.index.shape != (len(cloud),):
+            raise CloudError(f"the superpoints are of {given.index.size:,} points, but the cloud has {len(cloud):,}")
+        else:
+            found = given.select(valid)
+        if self.image_encoder is None:
+            return Superpoints(found.index)
+        if found.image_features is None:
+            index = np.full(len(cloud), -1)
+            index[valid] = found.index
+            return Superpoints(found.index, multiview_features(self.image_encoder, cloud, frames, index))
+        if found.image_features.shape[1] != self.config.image_width:
+            raise ModelError(
+                f"the scene's 2D features are not those of {self.config.image_encoder}, as the model's are"
+            )
+        return found
+
+    def _moved(self, tensors: Any) -> Any:
+        return apply_to_collection(tensors, torch.Tensor, lambda tensor: tensor.to(self.device))

@@ -1,0 +1,1 @@
+"""Sparse convolution over voxel grids, and the two papers' U-Nets."""

@@ -1,0 +1,97 @@
+"""Sparse convolutions as modules. The back ends share their weights, so a checkpoint serves on either.
+
+Features are [N, C], a row for each voxel. A strided convolution and its inverse both take the finer of their two grids.
+"""
+
+import os
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from position3d_ros.errors import ModelError
+from position3d_ros.nn.sparse.grid import Grid
+
+BACKEND_VARIABLE = "POSITION3D_SPARSE_BACKEND"
+
+
+def backend(device: torch.device) -> ModuleType:
+    """spconv on CUDA where a CUDA build of it is installed, else torch, unless BACKEND_VARIABLE names one."""
+    name = os.environ.get(BACKEND_VARIABLE) or ("spconv" if device.type == "cuda" and _has_cuda_spconv() else "torch")
+    if name not in ("torch", "spconv"):
+        raise ModelError(f"{BACKEND_VARIABLE} must be torch or spconv, not {name!r}")
+    if name == "spconv" and not find_spec("spconv"):
+        raise ModelError(f"{BACKEND_VARIABLE} asks for spconv, which is not installed")
+    if name == "spconv" and device.type == "cpu" and torch.get_num_threads() > 1:
+        raise ModelError("on a CPU, spconv gives wrong results with more than one thread; set OMP_NUM_THREADS=1")
+    return import_module(f"position3d_ros.nn.sparse.{name}_backend")
+
+
+@cache
+def _has_cuda_spconv() -> bool:
+    return bool(find_spec("spconv")) and not import_module("spconv.cppconstants").CPU_ONLY_BUILD
+
+
+class SparseModule(nn.Module):
+    """A module that takes a grid after its features."""
+
+
+class SparseConv(SparseModule):
+    def __init__(self, inputs: int, outputs: int, size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(outputs, size, size, size, inputs))
+        nn.init.kaiming_uniform_(self.weight, a=5**0.5)
+
+
+class SubmanifoldConv(SparseConv):
+    """Outputs only where there are inputs. `size` is odd."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3) -> None:
+        super().__init__(inputs, outputs, size)
+
+    def forward(self, features: Tensor, grid: Grid) -> Tensor:
+        if self.weight.shape[1] == 1:
+            return F.linear(features, self.weight.flatten(1))
+        return backend(features.device).submanifold(features, self.weight, grid)
+
+
+class StridedConv(SparseConv):
+    """Kernel 2 and stride 2, from `grid` to `grid.coarser`."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 2)
+
+    def forward(self, features: Tensor, grid: Grid) -> Tensor:
+        return backend(features.device).strided(features, self.weight, grid)
+
+
+class InverseConv(SparseConv):
+    """The transposed StridedConv, from `grid.coarser` back to `grid`."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 2)
+
+    def forward(self, features: Tensor, grid: Grid) -> Tensor:
+        return backend(features.device).inverse(features, self.weight, grid)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """A small scene may come down to one voxel, which has no variance; it is normalised as in serving."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if len(features) > 1:
+            return super().forward(features)
+        return F.batch_norm(features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+
+
+class SparseSequential(nn.Sequential, SparseModule):
+    """Sparse modules and plain ones in a row."""
+
+    def forward(self, features: Tensor, grid: Grid) -> Tensor:  # type: ignore[override]
+        for module in self:
+            features = module(features, grid) if isinstance(module, SparseModule) else module(features)
+        return features

@@ -1,0 +1,79 @@
+"""A run's folder. It goes on only with the model, the settings and the data set that it began with."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from position3d_ros.data import dataset
+from position3d_ros.errors import ModelError
+from position3d_ros.models.loading import RUN_FILE, RUN_VERSION, read_run
+from position3d_ros.training.schedule import Schedule
+
+_LOCK = ".lock"
+_FREE = ("steps", "epochs", "validate_every")  # settings that may change when a run goes on
+
+
+@dataclass(frozen=True)
+class Job:
+    model: str
+    data: Path
+    run: Path
+    max_steps: int | None = None
+    backbone: Path | None = None  # a public SPFormer or SSTNet checkpoint
+
+    @cached_property
+    def index(self) -> dict[str, dict[str, int]]:
+        return dataset.read_index(self.data)
+
+    def limited(self, schedule: Schedule) -> Schedule:
+        assert schedule.steps
+        return replace(schedule, steps=min(schedule.steps, self.max_steps or schedule.steps))
+
+
+def describe_run(*settings: Any) -> dict[str, Any]:
+    """Dataclasses, as they come back from JSON."""
+    return json.loads(json.dumps({name: value for part in settings for name, value in asdict(part).items()}))
+
+
+@contextmanager
+def open_run(job: Job, settings: dict[str, Any]) -> Iterator[None]:
+    """Begin or check the folder. Of several processes, one at a time is inside, to prepare what all of them need."""
+    run, path = job.run, job.run / RUN_FILE
+    wanted = {"version": RUN_VERSION, "model": job.model, "data": dataset.source_of(job.data), "settings": settings}
+    if run.exists() and any(run.iterdir()) and not path.exists() and not (run / _LOCK).exists():
+        raise ModelError(f"{run} is not empty and is not a run that can be continued; choose another folder")
+    run.mkdir(parents=True, exist_ok=True)
+    with FileLock(run / _LOCK):
+        if path.exists():
+            _check(run, read_run(run), wanted)
+        path.with_suffix(".partial").write_text(json.dumps(wanted, indent=2) + "\n")
+        path.with_suffix(".partial").replace(path)
+        yield
+
+
+def made_once(folder: Path, make: Callable[[Path], None]) -> None:
+    """`folder` appears whole, or not at all."""
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        make(partial)
+        partial.replace(folder)
+
+
+def _check(run: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    if stored["model"] != wanted["model"]:
+        raise ModelError(f"{run} is a run of {stored['model']}; choose another folder")
+    if stored.get("data") != wanted["data"]:
+        raise ModelError(f"{run} was trained on another data set; choose another folder")
+    for name, value in stored.get("settings", {}).items():
+        if name not in _FREE and wanted["settings"].get(name) != value:
+            raise ModelError(
+                f"{run} began with {name}={value}, not {wanted['settings'].get(name)}; repeat that, or choose another folder"
+            )
