@@ -34,3 +34,56 @@ def generated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
     generate(folder, scenes=3, seed=77)
     return folder
+
+
+@pytest.fixture(scope="session")
+def plain(tmp_path_factory):
+    from position3d_ros.data.generator.generate import generate
+
+    folder = tmp_path_factory.mktemp("plain")
+    generate(folder, scenes=4, seed=78, plain=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    """A run's folder with a tiny random BERT, which needs no download."""
+    import string
+
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder = tmp_path_factory.mktemp("run") / "text_encoder"
+    words = "the ball bottle bowl box can mug blue green purple red white yellow left right of to closest".split()  # noqa: SIM905
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *string.ascii_lowercase]
+    pieces += [f"##{letter}" for letter in string.ascii_lowercase]
+    BertTokenizer(vocab={piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    BertModel(
+        BertConfig(
+            vocab_size=len(pieces), hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=32
+        )
+    ).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def image_encoder(tmp_path_factory):
+    """A tiny random CLIP, saved as the hub has the paper's."""
+    import json
+
+    import torch
+    from transformers import CLIPConfig, CLIPModel
+
+    folder, sizes = (
+        tmp_path_factory.mktemp("clip"),
+        {"hidden_size": 24, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2},
+    )
+    torch.manual_seed(0)
+    config = CLIPConfig(
+        text_config=sizes | {"vocab_size": 9}, vision_config=sizes | {"image_size": 56, "patch_size": 14}
+    )
+    CLIPModel(config).save_pretrained(folder)
+    settings = {"crop_size": 56, "size": 56, "image_mean": [0.48, 0.46, 0.41], "image_std": [0.27, 0.26, 0.28]}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder

@@ -1,10 +1,14 @@
 """What several test modules share."""
 
 import numpy as np
+import pytest
+import torch
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
 def iou(first, second):

@@ -11,7 +11,9 @@ from position3d_ros.cli.outputs import PICTURES, check_output
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.errors import DataError
 from position3d_ros.evaluation.forms import FORMS
+from position3d_ros.evaluation.protocols import OVERALL, score_by_protocol, summarise
 from position3d_ros.evaluation.scores import PARTS, RIGHT_IOU, evaluate
+from position3d_ros.evaluation.tables import format_tables
 from position3d_ros.grounder import Grounder
 from position3d_ros.plots.failures import FailureSheet
 
@@ -30,6 +32,12 @@ def run(options: Namespace) -> None:
     benchmark, sheet = Benchmark(options.data), FailureSheet()
     if options.failures and benchmark.format == "layouts":
         raise DataError("layouts have no points to draw; leave out --failures")
+    protocol = options.protocol or options.shuffled or (benchmark.format == "prepared" and not options.failures)
+    if protocol and (options.failures or options.form or options.part != "all"):
+        raise DataError("the papers' protocol takes no --part, --form or --failures")
+    if protocol:
+        _by_protocol(options, benchmark)
+        return
     forms = (options.form,) if options.form else FORMS
     scores = evaluate(
         Grounder(options.model, options.device), benchmark, options.part, forms, sheet.add if options.failures else None
@@ -45,6 +53,16 @@ def run(options: Namespace) -> None:
         print("\n\n".join(_table(f"{metric}, {part} scenes", by_form) for part, by_form in summaries.items()))
     if len(sheet):
         sheet.save(options.failures)
+
+
+def _by_protocol(options: Namespace, benchmark: Benchmark) -> None:
+    rows = score_by_protocol(Grounder(options.model, options.device), benchmark, options.shuffled)
+    groups = summarise(rows)
+    if options.json:
+        facts = {"format": benchmark.format, "source": benchmark.source, "miou": groups[OVERALL]["miou"]}
+        print(json.dumps(facts | {"groups": groups, "outcomes": [asdict(row) for row in rows]}))
+    else:
+        print(format_tables(benchmark.source, groups, "sentences shuffled" if options.shuffled else "this model"))
 
 
 def _table(title: str, by_form: dict[str, dict[str, Any]]) -> str:

@@ -13,12 +13,14 @@ from position3d_ros.cli.outputs import PICTURES, check_output
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, first_line
 from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
-from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status
+from position3d_ros.models.result import GroundedObject, Result, decide
 
 
 def run(options: Namespace) -> None:
     check_text(options.text, MAX_CHARACTERS)
-    check_output(options.picture, PICTURES, options.cloud, options.color)
+    explanation = (options.picture or Path("explain.png")) if options.explain is True else options.explain
+    for picture in (options.picture, explanation):
+        check_output(picture, PICTURES, options.cloud, options.color)
     check_output(options.out, (".ply",), options.cloud)
     cloud = _read(options)
     cloud.check()
@@ -27,22 +29,24 @@ def run(options: Namespace) -> None:
 
     grounder = Grounder(options.model, options.device)
     scene = grounder.encode(cloud)
-    result = grounder.ground(scene, options.text)
+    prediction = grounder.predict(scene, options.text)
+    result = decide(scene, prediction)
     print(json.dumps(_as_json(result)) if options.json else _as_text(result))
     if options.out and result.objects:
         cloud.select(result.mask.ravel()).write(options.out)
     elif options.out:
         print(f"position3d: {options.out} was not written, since the answer is {result.status.name}", file=sys.stderr)
-    if options.picture:
-        from position3d_ros.plots.pictures import Highlight, Overview, Panel, save_panels
+    if options.picture or explanation:
+        from position3d_ros.plots.explanations import heat_panel
+        from position3d_ros.plots.pictures import answer_panel, save_panels
 
-        shown = result.objects
-        if result.status is Status.AMBIGUOUS:
-            shown = [
-                found for found in result.alternatives if found.score >= RIVAL_RATIO * result.alternatives[0].score
-            ]
-        highlights = [Highlight.of(scene, found) for found in shown]
-        save_panels([Panel(Overview.of(scene), options.text, result.status.name, highlights)], options.picture)
+        answer = answer_panel(scene, options.text, result)
+        if options.picture and options.picture != explanation:
+            save_panels([answer], options.picture)
+        if explanation:
+            panels = [answer, *(heat_panel(scene, heat_map) for heat_map in prediction.explain())]
+            save_panels(panels, explanation, columns=3 if len(panels) in (5, 6) else 4)
+            print(f"position3d: the explanation is in {explanation}", file=sys.stderr)
 
 
 def _read(options: Namespace) -> PointCloud:

@@ -55,6 +55,14 @@ def _parser() -> argparse.ArgumentParser:
     ground.add_argument("cloud", type=Path, help="a PCD or PLY file in metres, or with --intrinsics a depth image")
     ground.add_argument("text", help='such as "the mug left of the kettle"')
     ground.add_argument("--picture", type=Path, metavar="OUT.png", help="save a picture of the answer")
+    ground.add_argument(
+        "--explain",
+        nargs="?",
+        const=True,
+        type=Path,
+        metavar="OUT.png",
+        help="save where the model looked; default: in the --picture, or explain.png",
+    )
     ground.add_argument("--out", type=Path, metavar="OBJECT.ply", help="save the object's points, if it is found")
     ground.add_argument("--up", type=float, nargs=3, metavar=("X", "Y", "Z"), help="default: estimated")
     ground.add_argument("--viewpoint", type=float, nargs=3, metavar=("X", "Y", "Z"), help="default: estimated")
@@ -73,6 +81,31 @@ def _parser() -> argparse.ArgumentParser:
         "--form", choices=("organised", "shuffled", "fused"), help="of camera frames; default: all three"
     )
     evaluate.add_argument("--failures", type=Path, metavar="OUT.png", help="save a contact sheet of the worst answers")
+    evaluate.add_argument("--protocol", action="store_true", help="score as the papers do; default for prepared data")
+    evaluate.add_argument("--shuffled", action="store_true", help="the same with the sentences shuffled: chance")
+
+    prepare = commands.add_parser("prepare", help="make a data set of ScanNet's scans or your own labelled clouds")
+    prepare.add_argument("source", type=Path, help="ScanNet's folder, or one with expressions.jsonl and clouds")
+    prepare.add_argument("out", type=Path)
+    prepare.add_argument(
+        "--annotations",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="of ScanRefer, Multi3DRefer, Nr3D or Sr3D",
+    )
+    prepare.add_argument(
+        "--image-encoder",
+        metavar="NAME|DIR|none",
+        help="for 2D features; default: the paper's CLIP, if there are frames",
+    )
+    prepare.add_argument("--frame-step", type=_at_least(1), default=10, metavar="N", help="default: every 10th frame")
+    prepare.add_argument(
+        "--up", type=float, nargs=3, metavar=("X", "Y", "Z"), help="of your clouds; default: estimated"
+    )
+    prepare.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
+    prepare.add_argument("--jobs", type=_at_least(1), metavar="N", help="processes; default: one for each core")
 
     generate = commands.add_parser("generate", help="write generated scenes and sentences")
     generate.add_argument("dir", type=Path)
@@ -102,4 +135,5 @@ def _parser() -> argparse.ArgumentParser:
     bench = commands.add_parser("bench", parents=[serving], help="time each stage")
     bench.add_argument("clouds", type=Path, nargs="*", help="PCD or PLY files; default: a generated 640x480 tabletop")
     bench.add_argument("--repeats", type=_at_least(1), default=5, metavar="N", help="default: %(default)s")
+    bench.add_argument("--unet", action="store_true", help="time Position3D's U-Net on each sparse back end instead")
     return parser

@@ -1,5 +1,7 @@
 """Cloud files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +14,25 @@ from position3d_ros.errors import CloudError, first_line
 
 def read_cloud(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
     """A file's coordinates, its colours if any, and its viewpoint if any."""
-    suffix = path.suffix.lower()
-    try:
-        with path.open("rb") as file:
-            if suffix == ".pcd":
-                records, viewpoint = read_pcd(file, max_points)
-            elif suffix == ".ply":
-                records, viewpoint = read_ply(file, max_points), None
-            else:
-                raise ValueError("only .pcd and .ply files are supported")
+    records, viewpoint = read_fields(path, max_points)
+    with _reading(path):
         return coordinates(records), colours(records), viewpoint
+
+
+def read_fields(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """A file's points as records with all their fields, and its viewpoint if any."""
+    with _reading(path), path.open("rb") as file:
+        if path.suffix.lower() == ".pcd":
+            return read_pcd(file, max_points)
+        if path.suffix.lower() == ".ply":
+            return read_ply(file, max_points), None
+        raise ValueError("only .pcd and .ply files are supported")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise CloudError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, TypeError, RuntimeError) as error:

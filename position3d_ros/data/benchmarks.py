@@ -1,4 +1,4 @@
-"""Labelled folders to measure on: RGB-D frames, fused rooms, layouts of boxes, and generated data sets."""
+"""Labelled folders to measure on: RGB-D frames, fused rooms, layouts of boxes, and data sets."""
 
 import gzip
 import json
@@ -15,13 +15,19 @@ from position3d_ros.errors import DataError, first_line
 
 
 class Benchmark:
-    """`format` is "generated", "frames", "rooms" or "layouts". docs/benchmarks.md describes the files."""
+    """`format` is "generated", "prepared", "frames", "rooms" or "layouts". docs/benchmarks.md describes the files."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.source: str | None = None  # of a prepared data set
         self.sentences: dict[str, list[Sentence]] = defaultdict(list)
         if (folder / dataset.MANIFEST).exists():
-            self.format, self.names = "generated", dataset.scene_names(folder)
+            self.source = dataset.source_of(folder).get("name")
+            self.format, self.names = "prepared" if self.source else "generated", dataset.scene_names(folder)
+            if self.source:  # a model may have been trained on the others
+                self.names = list(dataset.read_index(folder)["val"])
+                if not self.names:
+                    raise DataError(f'{folder} has no scenes in its val split; mark some sentences "split": "val"')
             return
         path = next(
             (path for path in (folder / "expressions.jsonl", folder / "expressions.jsonl.gz") if path.exists()), None
@@ -61,8 +67,11 @@ class Benchmark:
         if not self.sentences:
             raise ValueError(f"{path.name} holds no sentences")
 
+    def sentences_of(self, name: str) -> list[Sentence]:
+        return self.sentences[name] if self.sentences else dataset.read_labels(self.folder, name)[1]
+
     def scene(self, name: str) -> LabelledScene:
-        if self.format == "generated":
+        if self.format in ("generated", "prepared"):
             return dataset.read_scene(self.folder, name)
         try:
             with np.load(self.folder / f"{name}.npz") as arrays:

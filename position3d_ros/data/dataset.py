@@ -2,6 +2,8 @@
 
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -91,12 +93,8 @@ def read_index(folder: Path) -> dict[str, dict[str, int]]:
     """For each of SPLITS, its scenes and how many sentences each has."""
     index: dict[str, dict[str, int]] = {split: {} for split in SPLITS}
     for number, name in enumerate(scene_names(folder), 1):
-        try:
-            labels = json.loads((folder / f"{name}.json").read_bytes())
-            split = labels.get("split") or SPLITS[number % _VALIDATION_EVERY == 0]
-            index[split][name] = len(labels["sentences"])
-        except READ_ERRORS as error:
-            raise DataError(f"cannot read scene {name} in {folder}: {first_line(error)}") from error
+        _, sentences, split = read_labels(folder, name)
+        index[split or SPLITS[number % _VALIDATION_EVERY == 0]][name] = len(sentences)
     return index
 
 
@@ -114,18 +112,30 @@ def write_scene(folder: Path, scene: LabelledScene) -> None:
 
 
 def read_scene(folder: Path, name: str) -> LabelledScene:
-    try:
+    instances, sentences, split = read_labels(folder, name)
+    with _reading(folder, name), np.load(folder / f"{name}.npz") as arrays:
+        cloud = PointCloud(arrays["xyz"], arrays.get("rgb"), arrays.get("up"), arrays.get("viewpoint"))
+        superpoints = (
+            Superpoints(arrays["superpoint"], arrays.get("image_features")) if "superpoint" in arrays else None
+        )
+        return LabelledScene(name, cloud, arrays["instance"], instances, sentences, superpoints, split)
+
+
+def read_labels(folder: Path, name: str) -> tuple[list[Instance], list[Sentence], str | None]:
+    """A scene's instances, sentences and split."""
+    with _reading(folder, name):
         labels = json.loads((folder / f"{name}.json").read_bytes())
-        with np.load(folder / f"{name}.npz") as arrays:
-            cloud = PointCloud(arrays["xyz"], arrays.get("rgb"), arrays.get("up"), arrays.get("viewpoint"))
-            instance, superpoint = arrays["instance"], arrays.get("superpoint")
-            superpoints = None if superpoint is None else Superpoints(superpoint, arrays.get("image_features"))
         sentences = [
             Sentence(**_tuples(row | {"phrases": [Phrase(**_tuples(phrase)) for phrase in row["phrases"]]}))
             for row in labels["sentences"]
         ]
-        instances = [Instance(**row) for row in labels["instances"]]
-        return LabelledScene(name, cloud, instance, instances, sentences, superpoints, labels.get("split"))
+        return [Instance(**row) for row in labels["instances"]], sentences, labels.get("split")
+
+
+@contextmanager
+def _reading(folder: Path, name: str) -> Iterator[None]:
+    try:
+        yield
     except READ_ERRORS as error:
         raise DataError(f"cannot read scene {name} in {folder}: {first_line(error)}") from error
 

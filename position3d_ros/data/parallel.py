@@ -7,10 +7,12 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
-def for_each(job: Callable[[Item], None], items: Sequence[Item], label: str) -> None:
-    """Run `job` on each item, with a progress bar. A handful is not worth starting processes for."""
-    pool = Parallel(n_jobs=-1 if len(items) > 16 else 1, return_as="generator_unordered")
-    for _ in tqdm(pool(map(delayed(job), items)), label, total=len(items), disable=not items):
-        pass
+def for_each(
+    job: Callable[[Item], Outcome], items: Sequence[Item], label: str, jobs: int | None = None
+) -> list[Outcome]:
+    """What `job` gives for each item, in any order. By default a handful is not worth starting processes for."""
+    pool = Parallel(n_jobs=jobs or (-1 if len(items) > 16 else 1), return_as="generator_unordered")
+    return list(tqdm(pool(map(delayed(job), items)), label, total=len(items), disable=not items))

@@ -3,6 +3,7 @@
 import math
 import textwrap
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from position3d_ros.geometry.boxes import BOX_EDGES, Box
 from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.splatting import project, splat
-from position3d_ros.models.result import GroundedObject
+from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status
 from position3d_ros.scene.scene import Scene
 from position3d_ros.scene.views import point_spacing
 
@@ -53,9 +54,9 @@ class Overview:
         self.picture = np.where(covered[..., None], picture, _BACKGROUND).astype(np.uint8)
 
     @classmethod
-    def of(cls, scene: Scene) -> "Overview":
+    def of(cls, scene: Scene, recoloured: PointCloud | None = None) -> "Overview":
         assert scene.cloud is not None
-        return cls(scene.cloud, scene.viewpoint, scene.up + 0.1 * scene.axes[1])
+        return cls(recoloured or scene.cloud, scene.viewpoint, scene.up + 0.1 * scene.axes[1])
 
     def pixels(self, xyz: np.ndarray) -> np.ndarray:
         """The columns and rows [N, 2] of points [N, 3]."""
@@ -85,10 +86,19 @@ class Highlight:
 class Panel:
     overview: Overview
     text: str
-    status: str
-    highlights: list[Highlight]
+    status: str = ""
+    highlights: Sequence[Highlight] = ()
     truth: np.ndarray | None = None  # [N, 3], the points that were meant
     note: str = ""
+    mark: np.ndarray | None = None  # [3], a position to show
+
+
+def answer_panel(scene: Scene, text: str, result: Result) -> Panel:
+    """The objects, or the rivals that make the answer ambiguous."""
+    shown = result.objects
+    if result.status is Status.AMBIGUOUS:
+        shown = [found for found in result.alternatives if found.score >= RIVAL_RATIO * result.alternatives[0].score]
+    return Panel(Overview.of(scene), text, result.status.name, [Highlight.of(scene, found) for found in shown])
 
 
 def save_panels(panels: list[Panel], path: Path, columns: int = 4) -> None:
@@ -104,7 +114,7 @@ def save_panels(panels: list[Panel], path: Path, columns: int = 4) -> None:
 
 
 def _draw(axes: Axes, panel: Panel) -> None:
-    overview, colour = panel.overview, _STATUS_COLOURS[panel.status]
+    overview, colour = panel.overview, _STATUS_COLOURS.get(panel.status, "white")
     picture = overview.picture / 255
     for highlight in panel.highlights:
         inside = overview.silhouette(highlight.xyz)
@@ -117,6 +127,8 @@ def _draw(axes: Axes, panel: Panel) -> None:
     if panel.truth is not None:
         inside = overview.silhouette(panel.truth)
         picture[ndimage.binary_dilation(inside, iterations=3) & ~inside] = to_rgb(_TRUTH_COLOUR)
+    if panel.mark is not None:
+        axes.plot(*overview.pixels(panel.mark[None]).T, "*", color="white", markeredgecolor="black", markersize=13)
     axes.imshow(picture)
     axes.set(xlim=(0, _WIDTH - 1), ylim=(_HEIGHT - 1, 0))
     axes.set_axis_off()

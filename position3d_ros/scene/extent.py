@@ -48,7 +48,7 @@ def joined_box(boxes: list[Box], axes: np.ndarray, tokens: np.ndarray, xyz: np.n
 
 
 def resting_box(voxels: np.ndarray, axes: np.ndarray, _: np.ndarray, xyz: np.ndarray) -> Box:
-    """The box of the points `xyz`, lowered onto the level ones of the scene's `voxels` [V, 3], which are along `axes`."""
+    """The box of the points `xyz`, lowered onto the level ones of `voxels` [V, 3], which are along `axes`."""
     box = upright_box(xyz @ axes.T)
     bottom = box.center[2] - box.size[2] / 2
     near = voxels[(voxels[:, 2] > bottom - _MAX_DROP) & (voxels[:, 2] < bottom + 2 * _CONTACT)]

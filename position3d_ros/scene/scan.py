@@ -15,7 +15,7 @@ _REACH = 2.5  # longest link, in spacings
 
 @dataclass(frozen=True, eq=False)
 class Superpoints:
-    index: np.ndarray  # [N], each point's superpoint, numbered from 0 with none empty
+    index: np.ndarray  # [N], each point's superpoint, numbered from 0 with none empty; -1 without depth
     image_features: np.ndarray | None = None  # [S, C], of the frames that show each
 
     def select(self, points: np.ndarray) -> "Superpoints":

@@ -131,7 +131,7 @@ def label(
     points = np.flatnonzero(np.isin(instance, named))
     local = np.searchsorted(named, instance[points])
     shared, centres = overlap(local, tokens[points], len(named), len(sizes)), group_mean(xyz[points], local, len(named))
-    labels = []
+    labels: list[tuple[np.ndarray, ...]] = []
     for sentence in sentences:
         rows = [row for row in np.searchsorted(named, sorted(set(sentence.targets))) if shared[row].any()]
         owner, places = np.full(len(sizes), -1), np.zeros((max(len(rows), 1), 3), np.float32)

@@ -164,7 +164,9 @@ def decoder_losses(network: OpenNetwork, matched: MatchedBatch) -> dict[str, Ten
     decoded = network.decode(scene, words, batch.marks, logits, used)
     candidates = take(batch.candidates, scene.proxies.seeds).float()
     relevance = F.binary_cross_entropy_with_logits(decoded.relevance, candidates, reduction="none")
-    targets = Targets(*(take(values, decoded.queries.seeds) for values in batch.targets[:3]), batch.targets.span)
+    targets = Targets._make(
+        [*(take(values, decoded.queries.seeds) for values in batch.targets[:3]), batch.targets.span]
+    )
     return position3d_losses(decoded.layers, decoded.queries, scene.tokens, decoded.words, targets, _WEIGHTS) | {
         "selection": 2 * masked_mean(relevance, scene.proxies.valid),
         "tags": 2 * masked_mean(F.cross_entropy(tags.mT, batch.tags, reduction="none"), batch.words.valid),

@@ -74,6 +74,4 @@ def _check(run: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
         raise ModelError(f"{run} was trained on another data set; choose another folder")
     for name, value in stored.get("settings", {}).items():
         if name not in _FREE and wanted["settings"].get(name) != value:
-            raise ModelError(
-                f"{run} began with {name}={value}, not {wanted['settings'].get(name)}; repeat that, or choose another folder"
-            )
+            raise ModelError(f"{run} began with {name}={value}; repeat its settings, or choose another folder")

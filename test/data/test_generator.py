@@ -127,3 +127,14 @@ def test_broken_and_later_data_sets_are_refused(generated, tmp_path):
     (folder / "dataset.json").write_text(json.dumps({"format": dataset.FORMAT, "version": 99}))
     with pytest.raises(DataError, match="version 99"):
         dataset.scene_names(folder)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_half_of_a_plain_scenes_sentences_have_a_look_alike(number):
+    scene = make_scene(5, number, plain=True)
+    looks = [(instance.name, instance.colour) for instance in scene.instances]
+    assert len(np.unique(scene.instance)) > 8
+    assert [looks.count(looks[sentence.targets[0]]) for sentence in scene.sentences] == [2] * 12 + [1] * 12
+    for sentence in scene.sentences:
+        (target,) = (phrase for phrase in sentence.phrases if phrase.role == "target")
+        assert sentence.text[target.start : target.end].endswith(looks[sentence.targets[0]][0])

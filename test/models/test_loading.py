@@ -4,23 +4,25 @@ import pytest
 import torch
 
 from position3d_ros import Grounder, ModelError
-from position3d_ros.models.loading import SHIPPED
+from position3d_ros.models.open.model import SHIPPED_FOLDER
 from position3d_ros.nn import checkpoints, pretrained
 
 
 @pytest.fixture
 def run(tmp_path):
-    return shutil.copytree(SHIPPED / "position3d-open", tmp_path / "run")
+    return shutil.copytree(SHIPPED_FOLDER, tmp_path / "run")
 
 
 def test_shipped_weights_are_small():
-    assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*.safetensors")) < 20e6
+    assert 0 < sum(path.stat().st_size for path in SHIPPED_FOLDER.parent.rglob("*.safetensors")) < 20e6
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ({"model": "nonesuch"}, "position3d train"),
+        ({"model": "position3d"}, "without weights: run `position3d train --model position3d "),
+        ({"model": "refmask3d"}, "without weights: run `position3d train --model refmask3d "),
         ({"device": "tpu"}, "auto, cpu"),
         ({"device": "cuda:99"}, "not available"),
     ],

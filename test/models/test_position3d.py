@@ -8,13 +8,16 @@ import torch
 from position3d_ros.models.position3d.attention import Relation, compress
 from position3d_ros.models.position3d.config import Position3DConfig
 from position3d_ros.models.position3d.decoder import Guidance, PositionGuidedDecoder, PositionGuidedDeformableAttention
-from position3d_ros.models.position3d.losses import LossWeights, Targets, mask_loss, position3d_losses
+from position3d_ros.models.position3d.losses import LossWeights, Targets, position3d_losses
+from position3d_ros.models.position3d.network import match
 from position3d_ros.models.position3d.query_generation import (
     SpatialAwareQueryGeneration,
     SpatialContextAggregationBlock,
     Tokens,
     Words,
 )
+from position3d_ros.models.voxel.network import Truth
+from position3d_ros.nn.losses import focal_loss, mask_terms
 
 SMALL = Position3DConfig(
     width=16,
@@ -92,7 +95,7 @@ def test_selection_follows_equations_12_and_13():
 def test_deformable_attention_follows_equations_14_to_20():
     layer, scene, queries = PositionGuidedDeformableAttention(SMALL, 4), tokens(12), tokens(3)
     torch.nn.init.normal_(layer.offset[-1].weight)
-    updated, weights, _ = layer(queries, scene, words(), Guidance())
+    updated, weights, _ = layer(queries, scene, layer.attention.key_value(scene.features), words(), Guidance())
     assert torch.equal((weights > 0).sum(-1), torch.full((1, 2, 3), 4))
     for i, feature in enumerate(queries.features[0]):
         centre = queries.positions[0, i] + layer.offset(layer.norm(feature))
@@ -150,14 +153,26 @@ def test_the_papers_sizes_run_forward_and_backward():
     assert [output.masks.shape for output in outputs] == [(1, 128, 300)] * 4
     assert [int((output.attention > 0).sum(-1).max()) for output in outputs] == [128, 64, 32, 16]
     instance = torch.arange(300)[None] % 5
-    targets = Targets(
-        instance == 0, instance[..., None] == instance[:, None], torch.zeros(1, 300, 3), torch.arange(9)[None] < 2
-    )
+    own = instance[0, queries.seeds]
+    targets = Targets(own == 0, own[..., None] == instance, torch.zeros(1, 128, 3), torch.arange(9)[None] < 2)
     sum(position3d_losses(outputs, queries, scene, text, targets, LossWeights()).values()).backward()
     assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in decoder.parameters())
 
 
 def test_mask_loss_is_entropy_plus_dice():
     truth, valid = torch.tensor([[True, False, True]]), torch.tensor([[True, True, False]])
-    assert mask_loss(torch.zeros(1, 3), truth, valid).item() == pytest.approx(0.6931 + 1 - 2 / 3, abs=1e-3)
-    assert mask_loss(torch.tensor([[30.0, -30, -30]]), truth, valid).item() == pytest.approx(0, abs=1e-6)
+    assert torch.cat(mask_terms(torch.zeros(1, 3), truth, valid)).tolist() == pytest.approx([0.6931, 1 / 3], abs=1e-3)
+    assert sum(mask_terms(torch.tensor([[30.0, -30, -30]]), truth, valid)).item() == pytest.approx(0, abs=1e-6)
+
+
+def test_focal_loss():
+    logits, p = torch.tensor([1.0, 1.0]), torch.tensor(1.0).sigmoid()
+    expected = torch.stack([-0.25 * (1 - p) ** 2 * p.log(), -0.75 * p**2 * (1 - p).log()])
+    assert torch.allclose(focal_loss(logits, torch.tensor([True, False])), expected)
+
+
+def test_a_target_takes_the_queries_inside_it_and_the_one_nearest_its_centre():
+    queries = tokens(5)._replace(positions=torch.arange(5.0)[None, :, None].expand(-1, -1, 3))
+    centres = torch.tensor([0.4, 3.2, 1.0, 2.0])[None, :, None].expand(-1, -1, 3)
+    truth = Truth(torch.tensor([[0, 0, -1, -1, -1]]), centres, torch.tensor([[True, True, True, False]]), None, None)
+    assert match(queries, truth).tolist() == [[0, 0, -1, 1, -1]]

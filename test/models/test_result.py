@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -5,16 +7,18 @@ from position3d_ros import PointCloud, Scene, Status
 from position3d_ros.geometry.boxes import upright_box
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import decide
+from position3d_ros.scene.extent import joined_box
 
 XYZ = np.random.default_rng(0).random((2, 6, 3))
 MEMBERS = list(np.arange(12).reshape(3, 4))
 BOXES = [upright_box(XYZ.reshape(-1, 3)[indices]) for indices in MEMBERS]
-SCENE = Scene(PointCloud(XYZ), np.zeros(3), np.eye(3), MEMBERS, BOXES, np.array([False, True, False]), None)
+TOKENS, TRUNCATED = np.arange(12) // 4, np.array([False, True, False])
+SCENE = Scene(PointCloud(XYZ), np.zeros(3), np.eye(3), TOKENS, TRUNCATED, partial(joined_box, BOXES, np.eye(3)), None)
 
 
 def answer(confidence, several=False, masks=None):
     masks = np.eye(3) if masks is None else np.array(masks)
-    return decide(SCENE, Prediction(masks, np.array(confidence), np.zeros((1, 3, 3)), several))
+    return decide(SCENE, Prediction(masks, np.array(confidence), several))
 
 
 @pytest.mark.parametrize(
@@ -47,3 +51,10 @@ def test_queries_that_share_a_mask_are_one_object():
     assert np.allclose(found.centroid, points.mean(0))
     assert np.all(np.abs((points - found.box.center) @ found.box.rotation) <= found.box.size / 2 + 1e-9)
     assert "no colour" in result.message
+
+
+def test_rivals_whose_masks_touch_stay_rivals():
+    scene = Scene(PointCloud(XYZ), np.zeros(3), np.eye(3), np.arange(12), np.zeros(12, bool), lambda *_: BOXES[0], None)
+    result = decide(scene, Prediction(np.array([np.arange(12) <= 6, np.arange(12) >= 6]), np.array([0.9, 0.8]), False))
+    assert result.status is Status.AMBIGUOUS
+    assert [found.indices.tolist() for found in result.alternatives] == [list(range(7)), list(range(7, 12))]

@@ -59,7 +59,7 @@ class Relation(nn.Module):
         if pairs is not None:
             features = torch.cat([features, pairs], -1)
         if self.modulation is None:
-            hidden = self.input(features).relu_()
+            hidden = self.input(features).relu()
         else:  # the text scales and shifts each hidden unit; folded into the weights, that costs nothing per pair
             scale, shift = self.modulation(text)[:, None].chunk(2, -1)
             hidden = torch.baddbmm(self.input.bias + shift, features.flatten(1, 2), self.input.weight.T * (1 + scale))

@@ -1,6 +1,6 @@
 """The position-guided decoder and its prediction head (sections 3.3 and 3.4, equations 14-25)."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -66,7 +66,7 @@ class PositionGuidedDeformableAttention(nn.Module):
         """The updated queries, the attention weights, and Rel(.)'s hidden layer if the masks are to read it."""
         normed = self.norm(queries.features)
         centres = queries.positions + self.offset(normed)
-        count, bias, hidden = self.neighbours or scene.valid.shape[1], 0, None
+        count, bias, hidden = self.neighbours or scene.valid.shape[1], None, None
         if self.relation and count < scene.valid.shape[1] and not self.relation_value and guidance.pairs is None:
             # Among thousands of superpoints, Rel(.) is worked out only for those that are attended to.
             near = nearest_points(centres, scene.positions, scene.valid, count)
@@ -78,9 +78,9 @@ class PositionGuidedDeformableAttention(nn.Module):
             if self.relation:
                 bias, hidden = self.relation(centres.detach(), scene.positions, guidance.pairs, words.mean())
         if self.match_bias:
-            bias = bias + self.match_bias(guidance.matches).mT[:, :, None]
+            bias = self.match_bias(guidance.matches).mT[:, :, None] + (0 if bias is None else bias)
         update, weights = self.attention.attend(normed, key_values, allowed, bias)
-        if self.relation_value:
+        if self.relation_value and hidden is not None:
             update = update + self.relation_value((weights.transpose(1, 2) @ hidden).flatten(2))
         updated = queries._replace(features=queries.features + update, positions=centres)
         return updated, weights, hidden if self.relation_value else None
@@ -118,7 +118,8 @@ class PositionGuidedDecoder(nn.Module):
 
     def remember(self, scene: Tokens, mask_source: Tensor) -> Memory:
         """Masks are made from `mask_source` [B, N, D], which in the paper's model lacks the 2D features."""
-        key_values = [layer.attention.key_value(scene.features) for layer in self.deformable]
+        layers = cast(list[PositionGuidedDeformableAttention], self.deformable)
+        key_values = [layer.attention.key_value(scene.features) for layer in layers]
         return Memory(self.mask(mask_source) * mask_source.shape[-1] ** -0.5, key_values)
 
     def forward(

@@ -44,6 +44,7 @@ class RefMask3DConfig(VoxelConfig):
     dice_weight: NonNegativeFloat = 5.0
     contrastive_weight: NonNegativeFloat = 0.3
     temperature: PositiveFloat = 0.05
+    auxiliary_losses: bool = True  # equation 11 after each of the decoder's layers too, as in Mask3D
 
     def __post_init__(self) -> None:
         if self.width % self.heads or self.width % 2:

@@ -1,5 +1,6 @@
 """The cross-modal decoder, which is Mask3D's with attention to the words, and the object cluster module."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -106,6 +107,22 @@ class _Layer(nn.Module):
         self.points, self.words, self.peers = (_Attention(config) for _ in range(3))
         self.feed_forward = _FeedForward(config)
 
+    def forward(self, level: Level, words: Words) -> Callable[[Tensor, Tensor, Guess], Tensor]:
+        """This layer as a step from queries to queries. Its repeats share the keys and values."""
+        points, text = (
+            self.points.remember(self.input(level.features), level.encoding),
+            self.words.remember(words.features),
+        )
+
+        def step(features: Tensor, identity: Tensor, guess: Guess) -> Tensor:
+            with torch.no_grad():
+                inside = guess.masks(level.mask_features) >= 0
+            features = self.points(features, identity, points, inside | ~inside.any(2, keepdim=True))
+            features = self.words(features, identity, text, words.valid[:, None])
+            return self.feed_forward(self.peers(features, identity, self.peers.remember(features, identity)))
+
+        return step
+
 
 class CrossModalDecoder(nn.Module):
     """One layer for each level, the coarsest first, repeated with the same weights."""
@@ -117,21 +134,15 @@ class CrossModalDecoder(nn.Module):
 
     def forward(self, queries: Queries, levels: list[Level], words: Words, head: Head) -> tuple[Tensor, list[Guess]]:
         """The queries' features, and their guess after each layer."""
-        stages = []
+        steps = []
         for layer, level, most in zip(self.layers, levels, _TRAINING_KEYS, strict=True):
             if self.training and len(level.encoding) > most:
                 kept = torch.randperm(len(level.encoding), device=level.encoding.device)[:most]
                 level = Level(level.features.index_select(1, kept), level.encoding[kept], level.mask_features[:, kept])
-            points = layer.points.remember(layer.input(level.features), level.encoding)
-            stages.append((layer, level.mask_features, points, layer.words.remember(words.features)))
-        features, identity = queries.features, queries.identity
-        guesses = [head(features)]
-        for layer, mask_features, points, text in stages * self.repeats:
-            with torch.no_grad():
-                inside = guesses[-1].masks(mask_features) >= 0
-            features = layer.points(features, identity, points, inside | ~inside.any(2, keepdim=True))
-            features = layer.words(features, identity, text, words.valid[:, None])
-            features = layer.feed_forward(layer.peers(features, identity, layer.peers.remember(features, identity)))
+            steps.append(layer(level, words))
+        features, guesses = queries.features, [head(queries.features)]
+        for step in steps * self.repeats:
+            features = step(features, queries.identity, guesses[-1])
             guesses.append(head(features))
         return features, guesses[1:]
 

@@ -193,8 +193,9 @@ class RefMask3D(VoxelNetwork):
         targets = owner[:, None] == torch.arange(present.shape[1], device=owner.device)[:, None]
         # Matching on the next coarser level costs a quarter as much.
         shares = scene.pool(targets.mT.float())
-        matches = [hungarian_match(guess, scene.pooled, shares, present, config) for guess in scene.guesses]
-        terms = matching_losses(scene.guesses, matches, scene.mask_features, targets, config)
+        guesses = scene.guesses if config.auxiliary_losses else scene.guesses[-1:]
+        matches = [hungarian_match(guess, scene.pooled, shares, present, config) for guess in guesses]
+        terms = matching_losses(guesses, matches, scene.mask_features, targets, config)
         contrastive = contrastive_loss(scene.guesses[-1].features, scene.sentence, matches[-1], config.temperature)
         terms["contrastive"] = config.contrastive_weight * contrastive
         if scene.queries.relevance is not None:  # choosing the top k has no gradient

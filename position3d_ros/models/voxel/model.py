@@ -13,20 +13,17 @@ from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, ModelError
 from position3d_ros.models.model import Prediction
-from position3d_ros.models.open.model import GROUPING_FILE, SHIPPED_FOLDER
+from position3d_ros.models.open.up import find_up
 from position3d_ros.models.voxel.inputs import colours_of, voxelised, within_reach
 from position3d_ros.models.voxel.network import IMAGE_FOLDER, VoxelConfig, VoxelNetwork
 from position3d_ros.nn.checkpoints import load_network
 from position3d_ros.nn.patch_encoder import PatchEncoder
 from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.extent import resting_box
-from position3d_ros.scene.graph import build_graph
-from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
 from position3d_ros.scene.multiview import multiview_features
 from position3d_ros.scene.scan import Superpoints, graph_superpoints
 from position3d_ros.scene.scene import Scene
 from position3d_ros.scene.stopwatch import Stopwatch
-from position3d_ros.scene.surface import build_surface
 from position3d_ros.scene.truncation import at_edge
 from position3d_ros.scene.viewer import find_viewer
 
@@ -50,18 +47,13 @@ class VoxelModel:
         self.network = load_network(folder / NETWORK_FILE, lambda config: build(config, folder), config_type).to(device)
         self.config: VoxelConfig = self.network.config
         self.image_encoder = PatchEncoder(folder / IMAGE_FOLDER, device) if self.config.image_width else None
-        # The papers are told which way is up. A robot's cloud may not say.
-        self.grouping = load_network(SHIPPED_FOLDER / GROUPING_FILE, GroupingNetwork, GroupingConfig).to(device)
 
     def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
         stopwatch, viewer, valid = Stopwatch(), find_viewer(cloud), np.flatnonzero(cloud.valid())
         valid = valid[within_reach(cloud.select(valid).xyz, self.config)]
         points = cloud.select(valid)
-        xyz, up = (points.xyz - viewer.position).astype(np.float32), viewer.up
-        if up is None:
-            up = self.grouping.find_up(build_graph(build_surface(xyz, points.rgb))[0])
-        axes = viewer.level_axes(up)
-        xyz = xyz @ axes.T.astype(np.float32)
+        axes = viewer.level_axes(find_up(points, viewer))
+        xyz = ((points.xyz - viewer.position) @ axes.T).astype(np.float32)
         stopwatch.lap("up")
         superpoints = self._superpoints(cloud, valid, xyz, frames, superpoints)
         stopwatch.lap("superpoints")

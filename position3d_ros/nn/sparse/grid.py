@@ -42,10 +42,7 @@ class Grid:
 
     def repeated(self, counts: list[int]) -> "Grid":
         """A grid with each scene as many times as `counts` says."""
-        if max(counts) == 1:
-            return self
-        scenes = (self.keys & (2 ** (3 * _BITS) - 1)).split(self.sizes)
-        return Grid.stack([keys for keys, count in zip(scenes, counts, strict=True) for _ in range(count)])
+        return self if max(counts) == 1 else _RepeatedGrid(self, counts)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -111,3 +108,32 @@ class Grid:
         table = self.keys.new_full((8, count), -1, dtype=torch.int32)
         table[4 * x + 2 * y + z, outputs] = inputs.int()
         return table
+
+
+class _RepeatedGrid(Grid):
+    """Shifts its source's maps, which costs less than searching anew."""
+
+    def __init__(self, source: Grid, counts: list[int]) -> None:
+        self.source, self.counts = source, counts
+        scenes = (source.keys & (2 ** (3 * _BITS) - 1)).split(source.sizes)
+        copies = [keys for keys, count in zip(scenes, counts, strict=True) for _ in range(count)]
+        super().__init__(Grid.stack(copies).keys)
+
+    def neighbours(self, size: int) -> Tensor:
+        if size not in self._neighbours:
+            self._neighbours[size] = self._copied(self.source.neighbours(size), self.source.sizes)
+        return self._neighbours[size]
+
+    @cached_property
+    def _halved(self) -> tuple[Grid, Tensor]:
+        coarser = self.source.coarser
+        return coarser.repeated(self.counts), self._copied(self.source.parent, coarser.sizes)
+
+    def _copied(self, table: Tensor, sizes: list[int]) -> Tensor:
+        """`table` [..., source N] holds indices into scenes of `sizes`, or -1."""
+        copies, shift = [], 0
+        for part, size, count in zip(table.split(self.source.sizes, -1), sizes, self.counts, strict=True):
+            real = (part >= 0).to(part.dtype)
+            copies += [part.add(real, alpha=shift + copy * size) for copy in range(count)]
+            shift += (count - 1) * size
+        return torch.cat(copies, -1)

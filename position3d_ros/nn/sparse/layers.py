@@ -21,7 +21,7 @@ BACKEND_VARIABLE = "POSITION3D_SPARSE_BACKEND"
 
 def backend(device: torch.device) -> ModuleType:
     """spconv on CUDA where a CUDA build of it is installed, else torch, unless BACKEND_VARIABLE names one."""
-    name = os.environ.get(BACKEND_VARIABLE) or ("spconv" if device.type == "cuda" and _has_cuda_spconv() else "torch")
+    name = os.environ.get(BACKEND_VARIABLE) or ("spconv" if device.type == "cuda" and has_cuda_spconv() else "torch")
     if name not in ("torch", "spconv"):
         raise ModelError(f"{BACKEND_VARIABLE} must be torch or spconv, not {name!r}")
     if name == "spconv" and not find_spec("spconv"):
@@ -32,7 +32,7 @@ def backend(device: torch.device) -> ModuleType:
 
 
 @cache
-def _has_cuda_spconv() -> bool:
+def has_cuda_spconv() -> bool:
     return bool(find_spec("spconv")) and not import_module("spconv.cppconstants").CPU_ONLY_BUILD
 
 
@@ -43,8 +43,10 @@ class SparseModule(nn.Module):
 class SparseConv(SparseModule):
     def __init__(self, inputs: int, outputs: int, size: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(outputs, size, size, size, inputs))
-        nn.init.kaiming_uniform_(self.weight, a=5**0.5)
+        # Half of the variance is common to all cells. With independent cells, which neighbours happen to be occupied
+        # would scramble a voxel's colour, and a network would need long to find it again.
+        weight = torch.randn(outputs, size, size, size, inputs) + torch.randn(outputs, 1, 1, 1, inputs)
+        self.weight = nn.Parameter(weight / (6 * size**3 * inputs) ** 0.5)
 
 
 class SubmanifoldConv(SparseConv):

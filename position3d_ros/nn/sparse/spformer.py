@@ -32,8 +32,8 @@ def load_spformer(unet: SparseUNet, path: Path) -> str:
     unet.load_state_dict(wanted | own)
     others = Counter(key.split(".")[0] for key in found if key not in own)
     return (
-        f"Loaded all {len(own)} tensors of the backbone ({sum(p.numel() for p in unet.parameters()):,} parameters) from "
-        f"{path}, with kernels as spconv {1 if older else 2} stores them. "
+        f"Loaded all {len(own)} tensors of the backbone ({sum(p.numel() for p in unet.parameters()):,} parameters) "
+        f"from {path}, with kernels as spconv {1 if older else 2} stores them. "
         f"Left out: {', '.join(f'{name} ({count})' for name, count in others.items()) or 'nothing'}."
     )
 
