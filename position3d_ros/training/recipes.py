@@ -25,77 +25,43 @@ class Recipe(Schedule):
     elastic: bool = True
 
 
+# fmt: off
 _PUBLISHED: dict[str, dict[str, Any]] = {
     "position3d": {"epochs": 50, "rate": 1e-4, "decay": "polynomial", "weight_decay": 5e-4, "clip": 0.1},
-    # Each sentence has a U-Net's upsampling path of its own, so a batch of 16 is made up of smaller ones.
     "refmask3d": {
-        "epochs": 20,
-        "rate": 4e-5,
-        "decay": "cosine",
-        "weight_decay": 0.01,
-        "clip": 0,
-        "scenes": 1,
-        "sentences": 2,
-        "accumulate": 8,
+        "epochs": 20, "rate": 4e-5, "decay": "cosine", "weight_decay": 0.01, "clip": 0,
+        # Each sentence has a U-Net's upsampling path of its own, so a batch of 16 is made up of smaller ones.
+        "scenes": 1, "sentences": 2, "accumulate": 8,
     },
 }
 _BY_DATA_SET = {("position3d", "multi3drefer"): {"epochs": 70, "decoder_neighbours": ("all", 128, 64, 32)}}
 _SMALL: dict[str, Any] = {
-    "text_encoder": MINILM.name,
-    "text_layers": 2,
-    "tune_text": False,
-    "unit": 0.2,
-    "width": 64,
-    "heads": 4,
-    "feed_forward": 128,
-    "jitter": 0.03,
-    "colour_shift": 0.03,
-    "elastic": False,
-    "rate": 2e-3,
-    "decay": "late",
-    "warm_up": 100,
-    "second_moment": 0.98,
-    "clip": 1.0,
-    "validate_every": 500,
+    "text_encoder": MINILM.name, "text_layers": 1, "tune_text": False, "width": 64, "heads": 4, "feed_forward": 128,
+    "jitter": 0.03, "colour_shift": 0.03, "elastic": False,
+    "rate": 2e-3, "decay": "late", "warm_up": 100, "second_moment": 0.98, "clip": 1.0, "validate_every": 500,
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "paper": {"position3d": {}, "refmask3d": {}},
     "small": {
-        "position3d": {
-            **_SMALL,
-            "backbone_widths": (16, 32, 48),
-            "backbone_blocks": 1,
-            "relation_width": 32,
-            "context_blocks": 1,
-            "proxies": 64,
-            "queries": 32,
-            "proxy_neighbours": 8,
+        "position3d": _SMALL | {
+            "unit": 0.2, "backbone_widths": (16, 32, 48), "backbone_blocks": 1, "relation_width": 32,
+            "context_blocks": 1, "proxies": 64, "queries": 32, "proxy_neighbours": 8,
             "decoder_neighbours": (64, 64, 32),
-            "superpoint_least": 12,
-            "superpoint_colour": 0.01,
-            "superpoint_threshold": 0.3,
-            "confidence_weight": 3.0,
-            "steps": 4000,
-            "sentences": 12,
+            "superpoint_least": 12, "superpoint_colour": 0.01, "superpoint_threshold": 0.3,
+            "steps": 5000, "rate": 1.5e-3, "scenes": 2, "sentences": 12,
+            # With the paper's weights, so few steps do not tie the words to colours.
+            "mask_weight": 2.0, "confidence_weight": 3.0, "contrastive_weight": 1.0, "selection_weight": 20.0,
         },
-        "refmask3d": {
-            **_SMALL,
-            "stem_width": 16,
-            "stem_size": 3,
-            "backbone_blocks": (1,) * 8,
-            "backbone_widths": (16, 32, 48, 64, 48, 32, 16, 16),
-            "repeats": 1,
-            "primitives": 16,
-            "objects": 4,
-            "groups": 32,
-            "group_size": 8,
-            "steps": 4000,
-            "scenes": 2,
-            "sentences": 4,
-            "accumulate": 1,
+        "refmask3d": _SMALL | {
+            "unit": 0.5, "stem_width": 16, "stem_size": 1, "backbone_widths": (16, 32, 48, 64, 48, 32, 16, 16),
+            "backbone_blocks": (1,) * 8, "repeats": 1, "primitives": 8, "objects": 2, "groups": 32, "group_size": 8,
+            "steps": 6000, "scenes": 2, "sentences": 4, "accumulate": 1,
+            # With the paper's weight, so few steps teach the queries to share out the table and ignore the words.
+            "confidence_weight": 20.0,
         },
     },
 }
+# fmt: on
 
 
 def settings(model: str, preset: str, source: dict[str, Any], changes: dict[str, str]) -> tuple[VoxelConfig, Recipe]:

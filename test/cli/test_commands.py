@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 from position3d_ros import PointCloud
 from position3d_ros.cli.main import main
+from position3d_ros.evaluation.sparse_timing import furnished_room
 from position3d_ros.geometry.camera import look_at
 
 FOCAL = 320 / np.tan(np.radians(29))
@@ -113,3 +115,18 @@ def test_bench_times_every_stage(files, capsys):
     assert {"voxels", "superpoints", "grouping", "views", "appearance", "new frame", "sentence"} <= set(
         timed["seconds"]
     )
+
+
+def test_explain_adds_a_panel_for_each_layer(files, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, _, err = position3d(capsys, "ground", files / "table.ply", "the mug left of the bowl", "--explain")
+    assert (code, "explain.png" in err) == (0, True)
+    assert Image.open("explain.png").width == 4 * 440
+
+
+def test_bench_times_the_u_net_on_each_back_end(capsys, tmp_path):
+    PointCloud(furnished_room()[::1000]).write(tmp_path / "a.ply")
+    _, out, _ = position3d(capsys, "bench", tmp_path / "a.ply", "--unet", "--repeats", 1, "--device", "cpu", "--json")
+    (timed,) = json.loads(out)["clouds"].values()
+    assert set(timed["back_ends"]) == ({"torch", "spconv"} if find_spec("spconv") else {"torch"})
+    assert timed["difference"] < 1e-4

@@ -17,10 +17,13 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from position3d_ros import PointCloud
+from position3d_ros import Grounder, PointCloud
 from position3d_ros.cloud.pointcloud2 import decode
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.ros.messages import cloud_message
+from position3d_ros.training.loop import Machines
+from position3d_ros.training.runs import Job
+from position3d_ros.training.train import train
 
 Response = GroundObject.Response
 NEVER = Time(sec=2**31 - 1)
@@ -251,3 +254,16 @@ def test_a_bad_parameter_ends_the_node_with_its_cause(parameter, cause):
     assert process.returncode == 1
     assert cause in errors
     assert "Traceback" not in errors
+
+
+def test_a_papers_run_is_served(plain, text_encoder, small, tmp_path):
+    job = Job("position3d", plain, tmp_path, max_steps=2)
+    train(job, Machines("cpu"), "small", {"text_encoder": str(text_encoder)})
+    grounder = Grounder(tmp_path, "cpu")
+    expected = grounder.ground(grounder.encode(small.cloud), "the mug")
+    with grounding_node("paper", f"model:={tmp_path}", "device:=cpu"), Robot("paper") as robot:
+        robot.start_camera()
+        response = robot.ask_about(small.cloud, "the mug")
+    assert response.status == getattr(Response, expected.status.name)
+    scores = [found.score for found in (*response.objects, *response.alternatives)]
+    assert scores == pytest.approx([found.score for found in expected.objects + expected.alternatives], abs=1e-4)
