@@ -7,6 +7,7 @@ import numpy as np
 
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.models.model import Prediction
+from position3d_ros.scene.pieces import separate_things
 from position3d_ros.scene.scene import Scene
 
 FOUND_SCORE = 0.5  # the least that an arm may act on; if the best and its rivals together fall short, nothing fits
@@ -56,7 +57,7 @@ class Result:
 
 def decide(scene: Scene, prediction: Prediction) -> Result:
     """Merge the queries that share a mask, and choose the status."""
-    candidates = _merge(prediction, scene.sizes.clip(1))
+    candidates = _merge(scene, prediction)
     scores = [score for score, _ in candidates]
     best, second = [*scores, 0.0, 0.0][:2]
     count = 0
@@ -84,8 +85,9 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     )
 
 
-def _merge(prediction: Prediction, sizes: np.ndarray) -> list[tuple[float, np.ndarray]]:
+def _merge(scene: Scene, prediction: Prediction) -> list[tuple[float, np.ndarray]]:
     """Disjoint sets of tokens with their scores, best first. Queries that overlap much mean the same thing."""
+    sizes = scene.sizes.clip(1)
     holder = np.zeros(len(sizes), np.int64)  # a candidate's number, from 1
     held: list[float] = []
     candidates: list[tuple[float, np.ndarray]] = []
@@ -95,10 +97,10 @@ def _merge(prediction: Prediction, sizes: np.ndarray) -> list[tuple[float, np.nd
             break
         free, *shared = parts = np.bincount(holder[tokens], sizes[tokens], len(held) + 1)
         if free and (shared < _SAME_THING * np.minimum(held, parts.sum())).all():
-            tokens = tokens[holder[tokens] == 0]
-            held.append(free)
-            holder[tokens] = len(held)
-            candidates.append((score, tokens))
+            for piece in separate_things(scene, tokens[holder[tokens] == 0]):
+                held.append(sizes[piece].sum())
+                holder[piece] = len(held)
+                candidates.append((score, piece))
     return candidates
 
 

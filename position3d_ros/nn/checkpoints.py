@@ -19,7 +19,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     """Replace `path` in one step, so that an interrupted write loses nothing."""
-    partial = path.with_suffix(".partial")
+    partial = path.with_name(f"{path.name}.partial")
     metadata = {"version": VERSION, "facts": json.dumps(facts)}
     save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
     partial.chmod(0o644)

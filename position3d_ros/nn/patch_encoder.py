@@ -47,6 +47,7 @@ class PatchEncoder:
 
 def copy_patch_encoder(name: str, destination: Path) -> None:
     folder = fetch(name)
+    model = load_encoder(folder, torch.float32)
     with loading(folder):
-        load_encoder(folder, torch.float32).save_pretrained(destination)
+        model.save_pretrained(destination)
     shutil.copyfile(folder / _PREPROCESSOR, destination / _PREPROCESSOR)

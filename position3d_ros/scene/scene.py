@@ -27,6 +27,7 @@ class Scene:
     box: Callable[[np.ndarray, np.ndarray], Box]  # of the thing made of some tokens, given those and their points
     encoding: Any  # the model's own
     timings: dict[str, float] = field(default_factory=dict)  # seconds, by stage
+    grain: float | None = None  # m, a voxel's edge; None where tokens are whole things, or nearly
 
     @property
     def up(self) -> np.ndarray:

@@ -90,7 +90,7 @@ def fit(lesson: Lesson, schedule: Schedule, machines: Machines, path: Path) -> N
                 limit_val_batches=math.ceil(checks / machines.processes),
                 num_sanity_val_steps=0,
                 logger=TensorBoardLogger(path.parent, "tensorboard", path.stem, default_hp_metric=False),
-                callbacks=[state, TQDMProgressBar(max(1, min(_LOG_STEPS, remaining // 100)))],
+                callbacks=[state, _Progress(path.stem, max(1, min(_LOG_STEPS, remaining // 100)))],
                 enable_checkpointing=False,
                 enable_model_summary=False,
                 use_distributed_sampler=False,
@@ -104,6 +104,21 @@ def fit(lesson: Lesson, schedule: Schedule, machines: Machines, path: Path) -> N
             finally:
                 torch.set_flush_denormal(False)
     lesson.network.cpu().eval()
+
+
+class _Progress(TQDMProgressBar):
+    """To Lightning the whole run is one epoch."""
+
+    def __init__(self, label: str, refresh_rate: int) -> None:
+        super().__init__(refresh_rate)
+        self.label = label
+
+    def on_train_epoch_start(self, trainer: Trainer, *more: Any) -> None:
+        super().on_train_epoch_start(trainer, *more)
+        self.train_progress_bar.set_description(self.label)
+
+    def get_metrics(self, trainer: Trainer, _: LightningModule) -> dict[str, Any]:
+        return dict(trainer.progress_bar_metrics)
 
 
 class _Numbered(Dataset):

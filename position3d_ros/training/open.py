@@ -19,13 +19,11 @@ from position3d_ros.training import decoder, grouping
 from position3d_ros.training.graphs import cache_graph, read_graph
 from position3d_ros.training.loop import Machines, fit
 from position3d_ros.training.retelling import Stage, build_stage
-from position3d_ros.training.runs import Job, open_run
-
-_GRAPHS = "graphs"
+from position3d_ros.training.runs import GRAPHS_FOLDER, Job, open_run
 
 
 def train_open(job: Job, machines: Machines) -> None:
-    cache, (names, held_out) = job.run / _GRAPHS, (list(job.index[split]) for split in dataset.SPLITS)
+    cache, (names, held_out) = job.run / GRAPHS_FOLDER, (list(job.index[split]) for split in dataset.SPLITS)
     with open_run(job, {}):
         cache.mkdir(exist_ok=True)
         missing = [name for name in names + held_out if not (cache / f"{name}.npz").exists()]

@@ -14,8 +14,10 @@ from filelock import FileLock
 from position3d_ros.data import dataset
 from position3d_ros.errors import ModelError
 from position3d_ros.models.loading import RUN_FILE, RUN_VERSION, read_run
+from position3d_ros.models.voxel.network import IMAGE_FOLDER, TEXT_FOLDER
 from position3d_ros.training.schedule import Schedule
 
+GRAPHS_FOLDER = "graphs"
 _LOCK = ".lock"
 _FREE = ("steps", "epochs", "validate_every")  # settings that may change when a run goes on
 
@@ -51,8 +53,11 @@ def open_run(job: Job, settings: dict[str, Any]) -> Iterator[None]:
         raise ModelError(f"{run} is not empty and is not a run that can be continued; choose another folder")
     run.mkdir(parents=True, exist_ok=True)
     with FileLock(run / _LOCK):
-        if path.exists():
+        if path.exists() and (any(run.glob("*.state")) or any(run.glob("*.safetensors"))):
             _check(run, read_run(run), wanted)
+        elif path.exists() and read_run(run) != wanted:  # it never took a step, perhaps for a mistake in these
+            for name in (TEXT_FOLDER, IMAGE_FOLDER, GRAPHS_FOLDER):
+                shutil.rmtree(run / name, ignore_errors=True)
         path.with_suffix(".partial").write_text(json.dumps(wanted, indent=2) + "\n")
         path.with_suffix(".partial").replace(path)
         yield

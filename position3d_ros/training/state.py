@@ -19,6 +19,8 @@ class State(Callback):
 
     def __init__(self, network: nn.Module, path: Path) -> None:
         self.network, self.path, self.state_path = network, path, path.with_suffix(".state")
+        if path.exists() and not self.state_path.exists():
+            raise ModelError(f"{self.state_path} is gone, so training would overwrite {path}; choose another folder")
         self.start: int = read_facts(self.state_path)["step"] if self.state_path.exists() else 0
         self._saved, self._due = self.start, monotonic() + _LEAST_PAUSE
 
@@ -29,6 +31,8 @@ class State(Callback):
                 self.network.load_state_dict({key: x for key, x in tensors.items() if not key.startswith("optimiser/")})
             except RuntimeError as error:
                 raise ModelError(f"{self.path.parent} holds a run of another network; choose another folder") from error
+            if not self.path.exists() or self.path.stat().st_mtime < self.state_path.stat().st_mtime:
+                save_network(self.path, self.network, self.network.config)  # it was stopped between the two writes
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:
         if not self.start:
@@ -58,7 +62,6 @@ class State(Callback):
         moments = trainer.optimizers[0].state_dict()["state"]
         flat = {f"optimiser/{index}/{name}": x for index, state in moments.items() for name, x in state.items()}
         facts = {"step": step, "scaler": trainer.precision_plugin.state_dict()}
-        # The weights come first: a run whose state says that it is over does not write them again.
-        save_network(self.path, self.network, self.network.config)
         write_tensors(self.state_path, self.network.state_dict() | flat, facts)
+        save_network(self.path, self.network, self.network.config)
         self._saved, self._due = step, monotonic() + max(_LEAST_PAUSE, _WORK_PER_SAVE * (monotonic() - began))

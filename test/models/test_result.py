@@ -7,7 +7,7 @@ from position3d_ros import PointCloud, Scene, Status
 from position3d_ros.geometry.boxes import upright_box
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import decide
-from position3d_ros.scene.extent import joined_box
+from position3d_ros.scene.extent import joined_box, resting_box
 
 XYZ = np.random.default_rng(0).random((2, 6, 3))
 MEMBERS = list(np.arange(12).reshape(3, 4))
@@ -58,3 +58,14 @@ def test_rivals_whose_masks_touch_stay_rivals():
     result = decide(scene, Prediction(np.array([np.arange(12) <= 6, np.arange(12) >= 6]), np.array([0.9, 0.8]), False))
     assert result.status is Status.AMBIGUOUS
     assert [found.indices.tolist() for found in result.alternatives] == [list(range(7)), list(range(7, 12))]
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_a_mask_over_two_things_is_never_one_object(several):
+    cube = np.mgrid[:5, :5, :5].reshape(3, -1).T * 0.02 + 1
+    xyz = np.vstack([cube, cube + np.array([0.3, 0, 0]), [[1, 1.3, 1]]])
+    tokens, box = np.arange(251), partial(resting_box, xyz, np.eye(3))
+    scene = Scene(PointCloud(xyz), np.zeros(3), np.eye(3), tokens, tokens < 0, box, None, grain=0.02)
+    result = decide(scene, Prediction(np.ones((1, 251)), np.array([0.99]), several))
+    assert result.status is (Status.FOUND if several else Status.AMBIGUOUS)
+    assert [found.centroid[0] for found in result.objects + result.alternatives] == pytest.approx([1.04, 1.34])

@@ -82,16 +82,23 @@ def test_a_run_goes_on_only_as_it_began(plain, generated, text_encoder, tmp_path
             Job(model, data, tmp_path, steps), Machines("cpu"), "small", {"text_encoder": str(text_encoder), **changes}
         )
 
+    with pytest.raises(ModelError, match="cannot load the encoder"):
+        go(text_encoder=str(plain))
     go()
     for change, cause in [
         ({"model": "refmask3d"}, "run of position3d"),
         ({"data": generated}, "another data set"),
-        ({"rate": "1"}, "began with rate=0.002"),
+        ({"rate": "1"}, "began with rate=0.0015"),
     ]:
         with pytest.raises(ModelError, match=cause):
             go(**change)
     go(steps=2)
     assert read_facts(tmp_path / "network.state")["step"] == 2
+    (tmp_path / "network.safetensors").unlink()  # as if killed between the two writes
+    go(steps=2)
+    (tmp_path / "network.state").unlink()
+    with pytest.raises(ModelError, match="would overwrite"):
+        go(steps=3)
 
 
 def test_the_papers_schedules():

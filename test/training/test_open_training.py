@@ -19,7 +19,12 @@ from position3d_ros.training.train import train
 def test_a_short_run_can_be_served(generated, tabletop, tmp_path, monkeypatch):
     monkeypatch.setattr(vocabulary, "NOUNS", vocabulary.NOUNS[:25])
     monkeypatch.setattr(vocabulary, "MASS_NOUNS", vocabulary.MASS_NOUNS[:5])
-    assert main(["train", "--data", str(generated), "--out", str(tmp_path), "--max-steps", "3"]) == 0
+    assert (
+        main(
+            ["train", "--data", str(generated), "--out", str(tmp_path), "--max-steps", "3", "--precision", "bf16-mixed"]
+        )
+        == 0
+    )
     grounder = Grounder(tmp_path, "cpu")
     result = grounder.ground(grounder.encode(tabletop.cloud), "the mug left of the bowl")
     assert 0 < (result.objects + result.alternatives)[0].score < 1

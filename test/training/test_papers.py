@@ -56,6 +56,7 @@ def run(request, plain, text_encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     encoder = shutil.copytree(text_encoder, folder / "encoder")
     changes = {"text_encoder": str(encoder), "text_layers": "1", "tune_text": str(request.param == "refmask3d")}
+    changes |= {"queries": "8"} if request.param == "position3d" else {}
     train(Job(request.param, plain, folder / "run", max_steps=40), Machines("cpu"), "small", changes)
     shutil.rmtree(encoder)
     return (folder / "run").rename(folder / "moved")

@@ -139,7 +139,7 @@ class OpenNetwork(nn.Module):
         relevance = self.query_generation.relevance(proxies, words)
 
         # Superlatives and ordinals count only the relevant things. The text chooses which ranks to heed.
-        candidacy = relevance.detach().sigmoid() * proxies.valid
+        candidacy = relevance.detach().float().sigmoid() * proxies.valid
         candidacy = torch.zeros_like(matches[..., 0]).scatter(1, proxies.seeds, candidacy)
         candidacy = candidacy / candidacy.amax(1, keepdim=True).clamp(min=0.3)
         ranks = rank_features(scene.geometry, candidacy, (log_share.exp() * used)[..., 1:3])

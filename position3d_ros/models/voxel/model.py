@@ -72,7 +72,9 @@ class VoxelModel:
         truncated = np.bincount(point_token, edge[valid]) > 0
         box = partial(resting_box, voxels + axes @ viewer.position, axes)
         encoding = Encoding(encoded, lambda position: (origin + position * self.config.unit) @ axes + viewer.position)
-        return Scene(cloud, viewer.position, axes, tokens, truncated, box, encoding, stopwatch.laps)
+        return Scene(
+            cloud, viewer.position, axes, tokens, truncated, box, encoding, stopwatch.laps, self.config.voxel_size
+        )
 
     def encode_objects(self, detections: Detections) -> Scene:
         raise ModelError("this model needs points; only position3d-open takes a detector's boxes")
