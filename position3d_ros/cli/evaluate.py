@@ -10,32 +10,36 @@ from tabulate import tabulate
 from position3d_ros.cli.outputs import PICTURES, check_output
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.errors import DataError
+from position3d_ros.evaluation.causes import CAUSES
 from position3d_ros.evaluation.forms import FORMS
 from position3d_ros.evaluation.protocols import OVERALL, score_by_protocol, summarise
 from position3d_ros.evaluation.scores import PARTS, RIGHT_IOU, evaluate
 from position3d_ros.evaluation.tables import format_tables
 from position3d_ros.grounder import Grounder
 from position3d_ros.plots.failures import FailureSheet
+from position3d_ros.plots.trust import save_trust
 
 _ROWS = {
     "miou": "all",
     "mean_over_kinds": "mean over kinds",
     "relations_and_superlatives": "relations and superlatives",
     "segment_iou": "mean best IoU of the segments",
-    "found": "share answered FOUND",
-    "found_right": f"share of those over IoU {RIGHT_IOU}",
+    "found": "answerable sentences that get FOUND",
+    "found_right": f"FOUND answers over IoU {RIGHT_IOU}",
+    **{f"lost_to_{cause}": f"lost to {cause}" for cause in CAUSES},
 }
 
 
 def run(options: Namespace) -> None:
-    check_output(options.failures, PICTURES)
+    for picture in (options.failures, options.trust):
+        check_output(picture, PICTURES)
     benchmark, sheet = Benchmark(options.data), FailureSheet()
     if options.failures and benchmark.format == "layouts":
         raise DataError("layouts have no points to draw; leave out --failures")
-    protocol = options.protocol or options.shuffled or (benchmark.format == "prepared" and not options.failures)
-    if protocol and (options.failures or options.form or options.part != "all"):
-        raise DataError("the papers' protocol takes no --part, --form or --failures")
-    if protocol:
+    as_served = options.failures or options.trust or options.form or options.part != "all"
+    if options.protocol or options.shuffled or (benchmark.format == "prepared" and not as_served):
+        if as_served:
+            raise DataError("the papers' protocol takes no --part, --form, --failures or --trust")
         _by_protocol(options, benchmark)
         return
     forms = (options.form,) if options.form else FORMS
@@ -53,6 +57,8 @@ def run(options: Namespace) -> None:
         print("\n\n".join(_table(f"{metric}, {part} scenes", by_form) for part, by_form in summaries.items()))
     if len(sheet):
         sheet.save(options.failures)
+    if options.trust:
+        save_trust(scores, options.trust)
 
 
 def _by_protocol(options: Namespace, benchmark: Benchmark) -> None:

@@ -81,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         "--form", choices=("organised", "shuffled", "fused"), help="of camera frames; default: all three"
     )
     evaluate.add_argument("--failures", type=Path, metavar="OUT.png", help="save a contact sheet of the worst answers")
+    evaluate.add_argument("--trust", type=Path, metavar="OUT.png", help="plot precision against coverage")
     evaluate.add_argument("--protocol", action="store_true", help="score as the papers do; default for prepared data")
     evaluate.add_argument("--shuffled", action="store_true", help="the same with the sentences shuffled: chance")
 

@@ -54,6 +54,11 @@ class Sentence:
     several: bool = False  # whether it asks for more than one; if not, several targets make it ambiguous
     phrases: tuple[Phrase, ...] = ()
 
+    @property
+    def answerable(self) -> bool:
+        """Whether the right status is FOUND."""
+        return len(self.targets) == 1 or (self.several and bool(self.targets))
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledScene:

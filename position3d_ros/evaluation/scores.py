@@ -10,9 +10,10 @@ from tqdm import tqdm
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.errors import DataError
+from position3d_ros.evaluation.causes import CAUSES, best_tokens, split_error
 from position3d_ros.evaluation.forms import FORMS, in_form
 from position3d_ros.grounder import Grounder
-from position3d_ros.models.result import GroundedObject, Result, Status
+from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status, decide
 from position3d_ros.scene.scene import Scene
 
 PARTS = ("all", "development", "held-out")
@@ -27,6 +28,32 @@ class Outcome:
     kind: str
     status: str
     score: float  # IoU; for layouts, 1 if the best guess is a target
+    answerable: bool  # whether the right status is FOUND
+    confidence: float  # the best candidate's score; 0 if it was refused, or has a rival
+    lost: dict[str, float]  # 1 - score, by cause
+
+    @classmethod
+    def of(
+        cls, scene: str, part: str, sentence: Sentence, result: Result, score: float, lost: dict[str, float]
+    ) -> "Outcome":
+        best, second = [*(found.score for found in result.objects + result.alternatives), 0.0, 0.0][:2]
+        alone = result.status is Status.FOUND or (result.status is Status.AMBIGUOUS and second < RIVAL_RATIO * best)
+        return cls(
+            scene,
+            part,
+            sentence.text,
+            sentence.kind,
+            result.status.name,
+            score,
+            sentence.answerable,
+            best * alone,
+            lost,
+        )
+
+    @property
+    def right(self) -> bool:
+        """Whether an arm that acted on the best guess would take the right thing."""
+        return self.answerable and self.score > RIGHT_IOU
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +76,6 @@ class Scores:
     def summary(self, part: str) -> dict[str, Any]:
         rows = [outcome for outcome in self.outcomes if part in ("all", outcome.part)]
         kinds = {kind: [row.score for row in rows if row.kind == kind] for kind in sorted({row.kind for row in rows})}
-        found = [row.score > RIGHT_IOU for row in rows if row.status == Status.FOUND.name]
         return {
             "sentences": len(rows),
             "miou": _mean([row.score for row in rows]),
@@ -57,9 +83,17 @@ class Scores:
             "mean_over_kinds": _mean([float(np.mean(scores)) for scores in kinds.values()]),
             "relations_and_superlatives": _mean(kinds.get("relation", []) + kinds.get("superlative", [])),
             "segment_iou": _mean([iou for own, iou in self.segments if part in ("all", own)]),
-            "found": _mean([row.status == Status.FOUND.name for row in rows]),
-            "found_right": _mean(found),
+            "found": _mean([row.status == Status.FOUND.name for row in rows if row.answerable]),
+            "found_right": _mean([row.right for row in rows if row.status == Status.FOUND.name]),
+            **{f"lost_to_{cause}": _mean([row.lost[cause] for row in rows]) for cause in CAUSES},
         }
+
+    def precision_by_coverage(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Falling scores, and with each as the least for FOUND, the coverage and the precision."""
+        rows = sorted((row for row in self.outcomes if row.confidence), key=lambda row: -row.confidence)
+        coverage = np.cumsum([row.answerable for row in rows]) / max(sum(row.answerable for row in self.outcomes), 1)
+        precision = np.cumsum([row.right for row in rows]) / np.arange(1, len(rows) + 1)
+        return np.array([row.confidence for row in rows]), coverage, precision
 
 
 def part_of(names: list[str], name: str) -> str:
@@ -89,12 +123,17 @@ def evaluate(
             labelled, weight = in_form(original, "organised" if form == "given" else form)
             scene = grounder.encode(labelled.cloud, superpoints=labelled.superpoints)
             collected.segments += [(own, iou) for iou in best_segment_ious(scene, labelled, weight)]
+            sizes = np.bincount(scene.point_tokens + 1, weight, scene.token_count + 1)[1:]
             for sentence in labelled.sentences:
-                result = grounder.ground(scene, sentence.text)
+                prediction = grounder.predict(scene, sentence.text)
+                result = decide(scene, prediction)
                 guess = guess_of(result, sentence, forced=benchmark.format == "rooms")
                 truth = np.isin(labelled.instance.ravel(), sentence.targets)
                 score = score_of(result, sentence, guess, truth, weight)
-                collected.outcomes.append(Outcome(name, own, sentence.text, sentence.kind, result.status.name, score))
+                inside = np.bincount(scene.point_tokens[truth] + 1, weight[truth], scene.token_count + 1)
+                best = best_tokens(inside[1:], sizes, inside.sum())
+                lost = split_error(sentence, result, guess, score, best, prediction.fit)
+                collected.outcomes.append(Outcome.of(name, own, sentence, result, score, lost))
                 if on_case and form == next(iter(scores)):
                     on_case(Case(collected.outcomes[-1], scene, guess, truth))
     return scores
@@ -113,7 +152,7 @@ def score_of(
     """IoU over points. An absent object scores 1 only for NOT_FOUND, and an ambiguous sentence only for AMBIGUOUS."""
     if not sentence.targets:
         return float(result.status is Status.NOT_FOUND)
-    if len(sentence.targets) > 1 and not sentence.several:
+    if not sentence.answerable:
         return float(result.status is Status.AMBIGUOUS)
     mask = result.mask_of(guess).ravel()
     return float(weight[mask & truth].sum() / max(weight[mask | truth].sum(), 1))
@@ -135,10 +174,13 @@ def _score_layout(grounder: Grounder, benchmark: Benchmark, name: str, part: str
     boxes = benchmark.boxes(name)
     scene = grounder.encode_objects(boxes["label"], boxes["center"], boxes["size"], boxes["rgb"])
     for sentence in benchmark.sentences[name]:
-        result = grounder.ground(scene, sentence.text)
+        prediction = grounder.predict(scene, sentence.text)
+        result = decide(scene, prediction)
         guess = guess_of(result, sentence, forced=True)
         right = boxes["id"][guess[0].id] in sentence.targets if guess else not sentence.targets
-        yield Outcome(name, part, sentence.text, sentence.kind, result.status.name, float(right))
+        best = np.flatnonzero(np.isin(boxes["id"], sentence.targets)), 1.0
+        lost = split_error(sentence, result, guess, float(right), best, prediction.fit)
+        yield Outcome.of(name, part, sentence, result, float(right), lost)
 
 
 def _mean(values: list[float] | list[bool]) -> float | None:

@@ -31,6 +31,7 @@ class Prediction:
     several: bool  # whether the sentence asks for more than one thing
     explain: Callable[[], list[HeatMap]] = list
     positive_above: float = 0.5  # the confidence that the network itself takes for even odds
+    fit: np.ndarray | None = None  # [S], the probability that the target's phrase describes a token, wherever it is
 
 
 class Model(Protocol):

@@ -10,7 +10,8 @@ from position3d_ros.models.model import Prediction
 from position3d_ros.scene.pieces import separate_things
 from position3d_ros.scene.scene import Scene
 
-FOUND_SCORE = 0.5  # the least that an arm may act on; if the best and its rivals together fall short, nothing fits
+FOUND_SCORE = 0.75  # the least that an arm may act on
+FITS_SCORE = 0.5  # if the best and its rivals together fall short of this, nothing fits
 RIVAL_RATIO = 0.5  # a second candidate with this share of the best one's score is as good
 MAX_ALTERNATIVES = 5
 _CANDIDATE_SCORE = 0.01
@@ -61,19 +62,24 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     scores = [score for score, _ in candidates]
     best, second = [*scores, 0.0, 0.0][:2]
     count = 0
-    if sum(score for score in scores if score >= RIVAL_RATIO * best) < FOUND_SCORE:
+    if sum(score for score in scores if score >= RIVAL_RATIO * best) < FITS_SCORE:
         status, message = (
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
     elif prediction.several and best >= FOUND_SCORE:
-        count = sum(score >= FOUND_SCORE for score in scores)
+        count = sum(score >= FITS_SCORE for score in scores)
         status, message = Status.FOUND, f"found {count} object{'s' * (count > 1)}"
     elif second >= RIVAL_RATIO * best:
         rivals = sum(score >= RIVAL_RATIO * best for score in scores)
         status, message = (
             Status.AMBIGUOUS,
             f"{rivals} objects fit about equally well; say which one, by its colour or place",
+        )
+    elif best < FOUND_SCORE:
+        status, message = (
+            Status.AMBIGUOUS,
+            "one object may fit, but not surely enough to act on; confirm it, or say more",
         )
     else:
         status, message, count = Status.FOUND, "found 1 object", 1

@@ -56,11 +56,11 @@ def paper_terms(network: VoxelNetwork, batch: Batch) -> dict[str, Tensor]:
     terms["several"] = 0.1 * F.binary_cross_entropy_with_logits(several.float(), batch.truth.several.float())
     if network.training:
         return terms
-    ious = []
+    ious, one_each = [], (batch.truth.present.sum(1) == 1).all()
     for (masks, confidence), inside, sizes, present in zip(
         network.answers(decoded), batch.inside, batch.sizes, batch.truth.present, strict=True
     ):
-        mask = (masks[confidence.argmax()[None] if present.sum() == 1 else confidence > 0] > 0).any(0)
+        mask = (masks[confidence.argmax()[None] if one_each else confidence > 0] > 0).any(0)
         shared, found = inside[: len(mask)][mask].sum(), sizes[: len(mask)][mask].sum()
         ious.append(shared / (found + inside.sum() - shared) if present.any() else (found == 0).float())
     return terms | {"miou": torch.stack(ious).mean()}

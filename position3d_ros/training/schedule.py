@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Schedule:
     rate: PositiveFloat = 1e-3  # at its peak
     backbone_rate: NonNegativeFloat | None = None  # a share of that; by default 0.01 if it is pretrained, else 1
     weight_decay: NonNegativeFloat = 0.02
-    second_moment: PositiveFloat = 0.98  # beta 2
+    second_moment: Annotated[float, Field(gt=0, lt=1)] = 0.98  # beta 2
     clip: NonNegativeFloat = 1.0  # of the gradient's norm; 0 for none
     warm_up: NonNegativeInt = 300  # steps, and at most a tenth of them
     decay: Literal["late", "polynomial", "cosine"] = "late"  # late: level for half of the steps, then straight down

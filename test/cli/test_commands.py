@@ -93,13 +93,16 @@ def test_bad_input_gets_one_line(files, capsys, monkeypatch, arguments, cause):
 
 
 def test_evaluate_scores_each_form_and_draws_the_failures(files, capsys, tmp_path):
-    _, out, _ = position3d(capsys, "evaluate", files, "--json", "--failures", tmp_path / "failures.png")
+    pictures = ["--failures", tmp_path / "failures.png", "--trust", tmp_path / "trust.png"]
+    _, out, _ = position3d(capsys, "evaluate", files, "--json", *pictures)
     forms = json.loads(out)["parts"]["all"]
     assert list(forms) == ["organised", "shuffled", "fused"]
     for form in forms.values():
         assert [round(form["kinds"][kind]["miou"]) for kind in ("name", "absent", "mislabelled")] == [1, 1, 0]
         assert form["segment_iou"] > 0.8
-    assert (tmp_path / "failures.png").exists()
+        assert sum(value for key, value in form.items() if key.startswith("lost_")) == pytest.approx(1 - form["miou"])
+        assert form["lost_to_names"] > 0.25
+    assert (tmp_path / "failures.png").exists() and (tmp_path / "trust.png").exists()
 
 
 def test_evaluate_prints_a_table_for_a_generated_set(generated, capsys):

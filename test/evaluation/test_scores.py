@@ -8,7 +8,7 @@ from position3d_ros import DataError, GroundedObject, Result, Status
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.evaluation.forms import in_form
-from position3d_ros.evaluation.scores import evaluate, guess_of, part_of, score_of
+from position3d_ros.evaluation.scores import Outcome, Scores, evaluate, guess_of, part_of, score_of
 
 GUESS = GroundedObject(0, 0.9, np.array([0, 1, 2]), np.zeros(3), None, False)
 TRUTH = np.array([False, True, True, True, True])
@@ -33,6 +33,12 @@ def test_scoring_rules(status, targets, forced, expected):
     found = status is Status.FOUND
     result, sentence = Result(status, [GUESS] * found, [GUESS] * (not found), "", (5,)), Sentence("it", targets, "name")
     assert score_of(result, sentence, guess_of(result, sentence, forced), TRUTH, HAS_DEPTH) == expected
+
+
+def test_precision_by_coverage():
+    rows = [(0.6, True, 0.9), (0.9, True, 0.8), (0.7, False, 0.0), (0.0, True, 0.9)]
+    scores = Scores([Outcome("", "", "", "", "", iou, answerable, sure, {}) for sure, answerable, iou in rows])
+    assert np.allclose(scores.precision_by_coverage(), [[0.9, 0.7, 0.6], [1 / 3, 1 / 3, 2 / 3], [1, 1 / 2, 2 / 3]])
 
 
 def test_every_third_scene_is_held_out():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
@@ -97,7 +98,9 @@ class OpenModel:
         masks[np.arange(len(seeds)), seeds] = 1
         confidence = last.confidence[0].sigmoid().cpu().numpy()
         explain = partial(layer_maps, decoded.layers, int(confidence.argmax()), partial(_to_cloud, scene))
-        return Prediction(masks, confidence, bool(decoded.several[0] > 0), explain)
+        named = matches[[span.role == "target" for span in spans]]
+        fit = expit(named.max(0)) if len(named) else None
+        return Prediction(masks, confidence, bool(decoded.several[0] > 0), explain, fit=fit)
 
 
 def _to_cloud(scene: Scene, position: np.ndarray) -> np.ndarray:

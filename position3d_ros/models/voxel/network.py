@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,7 +20,7 @@ TEXT_FOLDER, IMAGE_FOLDER = "text_encoder", "image_encoder"  # in a run's folder
 
 @dataclass(frozen=True)
 class VoxelConfig:
-    voxel_size: PositiveFloat = 0.02  # m
+    voxel_size: Annotated[float, Field(ge=0.002, le=1)] = 0.02  # m
     unit: PositiveFloat = 1.0  # m; the network measures positions in it
     text_encoder: str = ""  # a name on the Hugging Face hub, or a folder
     text_layers: PositiveInt | None = None  # keep only its first ones
