@@ -55,13 +55,12 @@ def format_tables(source: str | None, summary: Summary, label: str) -> str:
         heads = [f"{_GROUPS.get(group, group.title())}\n{_LABELS[metric]}" for group, metric in columns]
         own = [_per_cent(summary.get(group, {}).get(metric)) for group, metric in columns]
         rows = [[label, *own], *([name, *figures] for name, figures in published.items())]
-        texts.append(
-            tabulate(
-                rows, [f"{title}\n{summary[OVERALL]['sentences']:,} sentences", *heads], floatfmt=".1f", missingval="-"
-            )
-        )
+        heads.insert(0, f"{title}\n{summary[OVERALL]['sentences']:,} sentences")
+        # As text, so that each paper's figures keep their own number of digits.
+        align = ["left", *["right"] * len(columns)]
+        texts.append(tabulate(rows, heads, missingval="-", disable_numparse=True, colalign=align))
     return "\n\n".join(texts)
 
 
 def _per_cent(share: float | None) -> float | None:
-    return None if share is None else 100 * share
+    return None if share is None else round(100 * share, 1)
