@@ -18,7 +18,7 @@ from position3d_ros.nn.sparse.unet import SparseUNet
 
 
 def furnished_room() -> np.ndarray:
-    """Points [N, 3] on the faces of a room and of the boxes in it, which fill about 250,000 voxels of 2 cm."""
+    """Points [N, 3] on the faces of a room and of the boxes in it, which fill about 230,000 voxels of 2 cm."""
     rng, room = np.random.default_rng(0), np.array([4.0, 3.2, 2.4])
     faces = []
     for size in [room, *rng.uniform(0.3, 1.0, (16, 3))]:
