@@ -110,7 +110,9 @@ def _parser() -> argparse.ArgumentParser:
 
     generate = commands.add_parser("generate", help="write generated scenes and sentences")
     generate.add_argument("dir", type=Path)
-    generate.add_argument("--scenes", type=_at_least(1), default=3000, metavar="N", help="default: %(default)s")
+    generate.add_argument("--scenes", type=_at_least(0), default=3000, metavar="N", help="tabletops; default: 3000")
+    generate.add_argument("--rooms", type=_at_least(0), default=0, metavar="N", help="default: none")
+    generate.add_argument("--furniture", type=Path, metavar="DIR", help="Sweet Home 3D libraries, for real shapes")
     generate.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="default: %(default)s")
     generate.add_argument("--plain", action="store_true", help="small, clean scenes for `train --preset small`")
 

@@ -17,6 +17,7 @@ from position3d_ros.scene.scan import Superpoints
 FORMAT = "position3d-dataset"
 VERSION = 1
 MANIFEST = "dataset.json"
+ROOM_PREFIX = "room"  # of a generated room's name
 SPLITS = ("train", "val")
 _VALIDATION_EVERY = 20  # scenes, where a data set has no splits
 READ_ERRORS = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile)
@@ -40,7 +41,7 @@ class Phrase:
 
     start: int
     end: int
-    role: str  # "target", "anchor" or "excluded"
+    role: str  # "target", "anchor", "excluded", "place" or "view"
     fits: tuple[int, ...]  # the instances that it describes
     resembles: tuple[int, ...] = ()  # those that share only its noun
     colour: str | None = None
@@ -53,11 +54,13 @@ class Sentence:
     kind: str
     several: bool = False  # whether it asks for more than one; if not, several targets make it ambiguous
     phrases: tuple[Phrase, ...] = ()
+    count: int = 0  # how many it asks for, if it says; with another number of targets it is ambiguous
+    nearest: tuple[int, ...] = ()  # if it is not there, what comes closest
 
     @property
     def answerable(self) -> bool:
         """Whether the right status is FOUND."""
-        return len(self.targets) == 1 or (self.several and bool(self.targets))
+        return len(self.targets) == 1 or (self.several and bool(self.targets) and self.count in (0, len(self.targets)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +72,11 @@ class LabelledScene:
     sentences: list[Sentence]
     superpoints: Superpoints | None = None
     split: str | None = None  # one of SPLITS, where the source has them
+
+    @property
+    def is_room(self) -> bool:
+        """Whether it is a generated one."""
+        return self.name.startswith(ROOM_PREFIX)
 
 
 def create(folder: Path, source: dict[str, Any]) -> None:

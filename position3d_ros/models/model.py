@@ -32,6 +32,7 @@ class Prediction:
     explain: Callable[[], list[HeatMap]] = list
     positive_above: float = 0.5  # the confidence that the network itself takes for even odds
     fit: np.ndarray | None = None  # [S], the probability that the target's phrase describes a token, wherever it is
+    count: int = 0  # how many things the sentence asks for, if it says
 
 
 class Model(Protocol):

@@ -13,6 +13,7 @@ from position3d_ros.scene.scene import Scene
 FOUND_SCORE = 0.75  # the least that an arm may act on
 FITS_SCORE = 0.5  # if the best and its rivals together fall short of this, nothing fits
 RIVAL_RATIO = 0.5  # a second candidate with this share of the best one's score is as good
+_COUNTED_SCORE = 0.25  # the least for one of a stated number, which itself is evidence
 MAX_ALTERNATIVES = 5
 _CANDIDATE_SCORE = 0.01
 _SAME_THING = 0.25  # two masks that share this much of the smaller one
@@ -67,6 +68,14 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
+    elif prediction.count and best >= FOUND_SCORE:
+        last, beyond = [*scores, *[0.0] * (prediction.count + 1)][prediction.count - 1 : prediction.count + 1]
+        if last >= _COUNTED_SCORE and beyond < RIVAL_RATIO * last:
+            status, message, count = Status.FOUND, f"found {prediction.count} objects", prediction.count
+        else:
+            fitting = sum(score >= FITS_SCORE for score in scores)
+            status = Status.AMBIGUOUS
+            message = f"the sentence asks for {prediction.count} objects, and {fitting} clearly fit; say which ones"
     elif prediction.several and best >= FOUND_SCORE:
         count = sum(score >= FITS_SCORE for score in scores)
         status, message = Status.FOUND, f"found {count} object{'s' * (count > 1)}"

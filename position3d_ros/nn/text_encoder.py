@@ -13,6 +13,11 @@ MAX_PIECES = 512  # the encoder's limit
 _LAYERS = (1, 4)  # an early one knows which word it is, a later one its part in the sentence
 
 
+class Pieces(NamedTuple):
+    ids: Tensor  # [B, T]
+    valid: Tensor  # [B, T]
+
+
 class EncodedText(NamedTuple):
     features: Tensor  # [B, T, 768]
     valid: Tensor  # [B, T]
@@ -26,12 +31,24 @@ class TextEncoder:
         self.device = device
         self.model, self.tokenizer = MINILM.load(device, dtype)
 
-    @torch.no_grad()
     def __call__(self, texts: list[str]) -> EncodedText:
+        pieces, offsets, word_ids = self.split(texts)
+        valid = pieces.valid.to(self.device)
+        features, meaning = self.encode(Pieces(pieces.ids.to(self.device), valid))
+        return EncodedText(features, valid, meaning, offsets, word_ids)
+
+    def split(self, texts: list[str]) -> tuple[Pieces, np.ndarray, list[list[int | None]]]:
+        """The word pieces on the CPU, with their offsets and words as EncodedText has them."""
         batch = self.tokenizer(texts, padding=True, truncation=True, max_length=MAX_PIECES, return_offsets_mapping=True)
-        ids, mask = (torch.tensor(batch[key], device=self.device) for key in ("input_ids", "attention_mask"))
-        hidden = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states
+        ids, mask, offsets = (np.array(batch[key]) for key in ("input_ids", "attention_mask", "offset_mapping"))
+        pieces = Pieces(torch.from_numpy(ids), torch.from_numpy(mask).bool())
+        return pieces, offsets, [batch.word_ids(i) for i in range(len(texts))]
+
+    @torch.no_grad()
+    def encode(self, pieces: Pieces) -> tuple[Tensor, Tensor]:
+        """The features and the meanings, on the device that the pieces are on."""
+        if self.model.device != pieces.ids.device:
+            self.model.to(pieces.ids.device)
+        hidden = self.model(input_ids=pieces.ids, attention_mask=pieces.valid, output_hidden_states=True).hidden_states
         features = torch.cat([F.layer_norm(hidden[i].float(), hidden[i].shape[-1:]) for i in _LAYERS], -1)
-        meaning = F.normalize((hidden[-1].float() * mask[..., None]).sum(1), dim=-1)
-        word_ids = [batch.word_ids(i) for i in range(len(texts))]
-        return EncodedText(features, mask.bool(), meaning, np.array(batch["offset_mapping"]), word_ids)
+        return features, F.normalize((hidden[-1].float() * pieces.valid[..., None]).sum(1), dim=-1)

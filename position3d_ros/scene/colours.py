@@ -20,6 +20,7 @@ SHADES = {
 COLOUR_NAMES = tuple(SHADES)
 _LAB = rgb2lab(np.array([shade for shades in SHADES.values() for shade in shades]) / 255)
 _TERM = np.repeat(np.eye(len(SHADES)), [len(shades) for shades in SHADES.values()], axis=0)
+LIGHTNESS = _LAB[:, 0] @ _TERM / _TERM.sum(0)  # of each term, in CIELAB
 # A dull or dim green is still green, long after it has come nearer to grey than to any of its shades.
 _SHADE_LAB = np.vstack([_LAB, _LAB * [0.95, 0.55, 0.55], _LAB * [0.72, 0.75, 0.75]])
 _SHADE_NAME = np.tile(_TERM, (3, 1))

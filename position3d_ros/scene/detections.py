@@ -11,9 +11,12 @@ from position3d_ros.errors import CloudError, first_line
 from position3d_ros.geometry.boxes import Box, yaw_rotation
 from position3d_ros.scene.colours import COLOUR_NAMES, colour_shares
 from position3d_ros.scene.layout import ROLES, Layout
+from position3d_ros.scene.rooms.frame import EYE_HEIGHT
 from position3d_ros.scene.viewer import Viewer
 
 MAX_BOXES = 1000
+# Boxes are a room's if there are so many, their outline is this large, and half of them are longer than furniture.
+_ROOM_THINGS, _ROOM_SIZE, _FURNITURE = 5, (1.2, 1.2, 0.6), 0.3
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -53,14 +56,18 @@ class Detections:
             for centre, size in zip(centres, extents, strict=True)
         ]
         middle = centres.mean(0)
-        if viewpoint is None:
+        low, high = (centres - extents / 2).min(0), (centres + extents / 2).max(0)
+        room = count >= _ROOM_THINGS and (high - low > _ROOM_SIZE).all() and np.median(extents.max(1)) > _FURNITURE
+        if viewpoint is None and room:
+            position = np.append((low + high)[:2] / 2, low[2] + EYE_HEIGHT)
+        elif viewpoint is None:
             reach = max(np.linalg.norm(np.abs(centres - middle) + extents / 2, axis=1).max(), 0.1)
             position = middle + reach * np.array([0, -2.0, 1.3])
         else:
             position = _numbers(viewpoint, "viewpoint", (3,))
-        axes = Viewer(position, middle - position).level_axes(_UP)
+        axes = np.eye(3) if room else Viewer(position, middle - position).level_axes(_UP)
         roles = np.tile(np.array(ROLES) == "object", (count, 1)).astype(float)
-        layout = Layout.of([box.transformed(axes, -axes @ position) for box in boxes], shares, roles)
+        layout = Layout.of([box.transformed(axes, -axes @ position) for box in boxes], shares, roles, room=bool(room))
         return cls([str(label) for label in labels], boxes, position, axes, layout)
 
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from position3d_ros.geometry.boxes import Box, upright_box
 from position3d_ros.geometry.neighbours import nearest, normals
+from position3d_ros.geometry.voxels import group_members
+from position3d_ros.scene.surface import Surface
 
 _SPARSE = 1.45  # a voxel whose neighbours are this much farther off than usual may be stray
 _SLACK = 0.006  # m; a sparse voxel this far outside the box of the dense ones is stray
@@ -37,6 +39,32 @@ def rest_on_support(box: Box, level: np.ndarray, others: list[Box], scale: float
         if low < top < high and (np.abs((box.center - other.center) @ other.rotation)[:2] < other.size[:2] / 2).all():
             heights.append(top)
     return box.reaching_down_to(max(heights)) if heights else box
+
+
+def measure(
+    surface: Surface,
+    axes: np.ndarray,
+    voxel_segment: np.ndarray,
+    is_object: np.ndarray,
+    scale: float,
+    strays: bool = True,
+) -> tuple[np.ndarray, list[Box], list[Box]]:
+    """The voxels' segments less stray depth, the boxes of what is seen, and those boxes resting on their supports.
+
+    Tolerances are a table's times `scale`. Fusion has already removed a map's `strays`.
+    """
+    xyz = surface.xyz @ axes.T * surface.scale
+    sparseness, cleaned, seen = surface.distances.sum(1) / surface.size, voxel_segment.copy(), []
+    for voxels in group_members(voxel_segment, len(is_object)):
+        keep = without_strays(xyz[voxels], sparseness[voxels], scale) | (not strays)
+        cleaned[voxels[~keep]] = -1
+        seen.append(upright_box(xyz[voxels[keep]]))
+    level = xyz[level_voxels(surface.normals @ axes.T) & ~np.append(is_object, False)[voxel_segment]]
+    objects = [box for box, flag in zip(seen, is_object, strict=True) if flag]
+    resting = [
+        rest_on_support(box, level, objects, scale) if flag else box for box, flag in zip(seen, is_object, strict=True)
+    ]
+    return cleaned, seen, resting
 
 
 def joined_box(boxes: list[Box], axes: np.ndarray, tokens: np.ndarray, xyz: np.ndarray) -> Box:

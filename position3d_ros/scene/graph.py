@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from position3d_ros.geometry.neighbours import dot, nearest, unit
 from position3d_ros.geometry.voxels import group_mean, group_sum
 from position3d_ros.scene.superpoints import Links, colour_distance, find_superpoints, touching_voxels
 from position3d_ros.scene.surface import Surface
 
-NODE_FEATURES = 19
+NODE_FEATURES = 21
+HUE = slice(19, 21)  # of those
 EDGE_FEATURES = 25
 _NEAR = 0.09  # m; superpoints this close share an edge even if they do not touch
 _NEAR_COUNT = 7
@@ -35,7 +37,7 @@ class Graph:
     voxels: np.ndarray  # [S], counts
 
 
-def squash(length: np.ndarray, unit_length: float) -> np.ndarray:
+def squash(length: np.ndarray, unit_length: ArrayLike) -> np.ndarray:
     """A signed logarithm: fine near zero, and tame far away."""
     return np.arcsinh(length / unit_length) / 2
 
@@ -77,10 +79,11 @@ def build_graph(surface: Surface) -> tuple[Graph, np.ndarray]:
             squash(mean(colour_distance(surface.lab, lab[label].astype(np.float32)))[:, 0], 3),
             squash(mean(surface.distances.sum(1) / surface.size)[:, 0] - 14, 3),
             _plane_features(centres, normals, area, ranges),
+            lab[:, 1:] / 30,
         ]
     )
 
-    touching, sighted = _crossing(links, label, count), _crossing(_sight_links(surface), label, count)
+    touching, sighted = crossing(links, label, count), crossing(_sight_links(surface), label, count)
     distance, neighbour = nearest(centres, _NEAR_COUNT)
     one, other = np.nonzero(distance < _NEAR)[0], neighbour[distance < _NEAR]
     pairs = np.unique(
@@ -147,7 +150,7 @@ def _sight_links(surface: Surface) -> Links:
     return Links(*(values[length < _SIGHT_GAP] for values in (first, second, length)))
 
 
-def _crossing(links: Links, label: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def crossing(links: Links, label: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For links between two superpoints: the pair's key, the voxel in the lower-numbered one, and the other voxel."""
     a, b = label[links.first], label[links.second]
     keep = (a != b) & (np.minimum(a, b) >= 0)

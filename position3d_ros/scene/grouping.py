@@ -1,25 +1,32 @@
 """The graph network that says which superpoints are one thing, and which way is up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit, logit
 from torch import Tensor, nn
 
+from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.nn.layers import mlp
-from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, squash
+from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, build_graph, squash
 from position3d_ros.scene.layout import ROLES
+from position3d_ros.scene.surface import build_surface
+from position3d_ros.scene.viewer import Viewer
 
 _LEVEL_COSINE = 0.95  # normals this close to up belong to level surfaces
 
 
 @dataclass(frozen=True)
 class GroupingConfig:
-    width: int = 64  # of a node
-    edge_width: int = 32
-    rounds: int = 6  # of message passing
+    width: int = 96  # of a node
+    edge_width: int = 48
+    rounds: int = 8  # of message passing
+    node_features: int = NODE_FEATURES
+    edge_features: int = EDGE_FEATURES
 
 
 class GraphInput(NamedTuple):
@@ -45,6 +52,17 @@ def graph_input(graph: Graph, up: np.ndarray | None) -> GraphInput:
     )
 
 
+def stack_graphs(graphs: Sequence[GraphInput]) -> GraphInput:
+    """One graph of several, whose edges all come before their reverses."""
+    starts = np.cumsum([0, *(len(graph.nodes) for graph in graphs[:-1])]).tolist()
+    shifted = [(g.edges, g.first + start, g.second + start) for g, start in zip(graphs, starts, strict=True)]
+    columns = (
+        torch.cat([values.tensor_split(2)[half] for half in (0, 1) for values in column])
+        for column in zip(*shifted, strict=True)
+    )
+    return GraphInput(torch.cat([graph.nodes for graph in graphs]), *columns)
+
+
 class _Round(nn.Module):
     """Edges read their two ends; nodes take a gated mean of their neighbours, and a plain one of their edges."""
 
@@ -60,7 +78,9 @@ class _Round(nn.Module):
         self, nodes: Tensor, edges: Tensor, first: Tensor, second: Tensor, degree: Tensor
     ) -> tuple[Tensor, Tensor]:
         def gather(values: Tensor) -> Tensor:
-            return values.new_zeros(len(nodes), values.shape[1]).index_add_(0, first, values)
+            return values.new_zeros(len(nodes), values.shape[1], dtype=torch.float32).index_add_(
+                0, first, values.float()
+            )
 
         normed = self.norm(nodes)
         key, message = (part.index_select(0, second) for part in self.source(normed).chunk(2, 1))
@@ -74,8 +94,8 @@ class GroupingNetwork(nn.Module):
     def __init__(self, config: GroupingConfig) -> None:
         super().__init__()
         self.config = config
-        self.node_input = mlp(NODE_FEATURES + 3, config.width, config.width)
-        self.edge_input = mlp(EDGE_FEATURES + 2, 2 * config.edge_width, config.edge_width)
+        self.node_input = mlp(config.node_features + 3, config.width, config.width)
+        self.edge_input = mlp(config.edge_features + 2, 2 * config.edge_width, config.edge_width)
         self.rounds = nn.ModuleList(_Round(config.width, config.edge_width) for _ in range(config.rounds))
         self.norm = nn.LayerNorm(config.width)
         self.role = mlp(config.width, config.width, len(ROLES))
@@ -84,12 +104,18 @@ class GroupingNetwork(nn.Module):
 
     def forward(self, graph: GraphInput) -> tuple[Tensor, Tensor]:
         """Logits that each edge [E/2] lies within one thing, and of each node's role [S, 3]."""
+        return self.verdicts(graph, *self.states(graph))
+
+    def states(self, graph: GraphInput) -> tuple[Tensor, Tensor]:
+        """Of the nodes and the edges, after message passing."""
         nodes, edges = self.node_input(graph.nodes), self.edge_input(graph.edges)
         degree = torch.bincount(graph.first, minlength=len(nodes))[:, None] + 1.0
         for layer in self.rounds:
             nodes, edges = layer(nodes, edges, graph.first, graph.second, degree)
-        nodes, half = self.norm(nodes), len(edges) // 2
-        signature = self.signature(nodes)
+        return self.norm(nodes), edges
+
+    def verdicts(self, graph: GraphInput, nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
+        signature, half = self.signature(nodes), len(edges) // 2
         unlike = signature.index_select(0, graph.first[:half]) - signature.index_select(0, graph.second[:half])
         return self.same(torch.cat([(edges[:half] + edges[half:]) / 4, unlike.abs()], 1))[:, 0], self.role(nodes)
 
@@ -99,6 +125,24 @@ class GroupingNetwork(nn.Module):
         device = self.signature.weight.device
         same, roles = self(GraphInput(*(tensor.to(device) for tensor in graph_input(graph, up))))
         return same.sigmoid().cpu().numpy(), roles.softmax(1).cpu().numpy()
+
+
+class Grouping:
+    """Several networks that learned from different scenes, and so seldom make the same mistake."""
+
+    def __init__(self, networks: Sequence[GroupingNetwork]) -> None:
+        self.networks = networks
+
+    def predict(self, graph: Graph, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        same, roles = zip(*(network.predict(graph, up) for network in self.networks), strict=True)
+        return expit(logit(np.clip(same, 1e-5, 1 - 1e-5)).mean(0)), np.mean(roles, 0)
+
+    def up_of(self, cloud: PointCloud, viewer: Viewer) -> np.ndarray:
+        """The viewer's up if that is known."""
+        if viewer.up is not None:
+            return viewer.up
+        points = cloud.select(cloud.valid())
+        return self.find_up(build_graph(build_surface(viewer.relative(points.xyz), points.rgb))[0])
 
     def find_up(self, graph: Graph) -> np.ndarray:
         """The normal that most of the supporting surfaces share."""

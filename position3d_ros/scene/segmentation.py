@@ -1,4 +1,4 @@
-"""From a cloud to its segments, their layout and their views."""
+"""From a view of a workspace to its segments, their layout and their views."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,19 @@ import numpy as np
 from PIL import Image
 
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.geometry.boxes import Box, upright_box
+from position3d_ros.geometry.boxes import Box
 from position3d_ros.geometry.neighbours import dot, unit
 from position3d_ros.geometry.voxels import group_mean, group_members
 from position3d_ros.scene.colours import colour_shares
-from position3d_ros.scene.extent import level_voxels, rest_on_support, without_strays
+from position3d_ros.scene.extent import measure
 from position3d_ros.scene.graph import build_graph
-from position3d_ros.scene.grouping import GroupingNetwork
+from position3d_ros.scene.grouping import Grouping
 from position3d_ros.scene.layout import ROLES, Layout
 from position3d_ros.scene.segments import find_segments, remoteness
 from position3d_ros.scene.stopwatch import Stopwatch
 from position3d_ros.scene.surface import Surface, build_surface
 from position3d_ros.scene.truncation import at_edge
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.scene.viewer import Viewer
 from position3d_ros.scene.views import View, cut_view, render_view
 
 _MAX_RENDERED = 600_000  # points; more add nothing to a 224-pixel view
@@ -34,14 +34,15 @@ class Segmentation:
     boxes: list[Box]  # in the cloud's frame
     truncated: np.ndarray
     layout: Layout
-    views: list[View]
+    views: dict[int, View]  # by segment
+    meanings: np.ndarray | None = None  # [S, 385], as the room network gives them
 
 
-def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -> Segmentation:
+def segment(cloud: PointCloud, viewer: Viewer, network: Grouping, stopwatch: Stopwatch) -> Segmentation:
     """For a cloud that has passed `check`."""
-    viewer, valid = find_viewer(cloud), np.flatnonzero(cloud.valid())
+    valid = np.flatnonzero(cloud.valid())
     points = cloud.select(valid)
-    xyz = (points.xyz - viewer.position.astype(points.xyz.dtype)).astype(np.float32, copy=False)
+    xyz = viewer.relative(points.xyz)
     surface = build_surface(xyz, points.rgb)
     stopwatch.lap("voxels")
     graph, voxel_node = build_graph(surface)
@@ -53,14 +54,10 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
     axes, count = viewer.level_axes(up), len(segments)
     voxel_segment = np.append(segments.node_segment, -1)[voxel_node]
     is_object = segments.roles[:, ROLES.index("object")] > 0.5
-    voxel_segment, seen, resting = _measure(surface, axes, voxel_segment, is_object)
+    voxel_segment, seen, resting = measure(surface, axes, voxel_segment, is_object, surface.scale)
     point_segment = np.full(len(cloud), -1)
     point_segment[valid] = voxel_segment[surface.point_voxel]
-    # A support has thousands of voxels, and a few hundred give its colours.
-    kept = np.concatenate(
-        [voxels[:: 1 + len(voxels) // _COLOUR_SAMPLES] for voxels in group_members(voxel_segment, count)]
-    )
-    colours = group_mean(colour_shares(surface.lab[kept]), voxel_segment[kept], count) * (cloud.rgb is not None)
+    colours = segment_colours(surface, voxel_segment, count) * (cloud.rgb is not None)
     layout = Layout.of(
         seen, colours, segments.roles, segments.affinity, remoteness(graph, segments, up) * surface.scale
     )
@@ -76,26 +73,14 @@ def segment(cloud: PointCloud, network: GroupingNetwork, stopwatch: Stopwatch) -
     else:
         views = _render(xyz, points.rgb, surface, voxel_segment, is_object, unit(axes[2] + 0.1 * axes[1]))
     stopwatch.lap("views")
-    return Segmentation(viewer.position, axes, point_segment, boxes, truncated, layout, views)
+    return Segmentation(viewer.position, axes, point_segment, boxes, truncated, layout, dict(enumerate(views)))
 
 
-def _measure(
-    surface: Surface, axes: np.ndarray, voxel_segment: np.ndarray, is_object: np.ndarray
-) -> tuple[np.ndarray, list[Box], list[Box]]:
-    """The voxels' segments less stray depth, the boxes of what is seen, and those boxes resting on their supports."""
-    xyz = surface.xyz @ axes.T * surface.scale
-    sparseness, cleaned, seen = surface.distances.sum(1) / surface.size, voxel_segment.copy(), []
-    for voxels in group_members(voxel_segment, len(is_object)):
-        keep = without_strays(xyz[voxels], sparseness[voxels], surface.scale)
-        cleaned[voxels[~keep]] = -1
-        seen.append(upright_box(xyz[voxels[keep]]))
-    level = xyz[level_voxels(surface.normals @ axes.T) & ~np.append(is_object, False)[voxel_segment]]
-    objects = [box for box, flag in zip(seen, is_object, strict=True) if flag]
-    resting = [
-        rest_on_support(box, level, objects, surface.scale) if flag else box
-        for box, flag in zip(seen, is_object, strict=True)
-    ]
-    return cleaned, seen, resting
+def segment_colours(surface: Surface, voxel_segment: np.ndarray, count: int) -> np.ndarray:
+    """The shares [S, 11] of the colour terms. A support has thousands of voxels, and a few hundred give its colours."""
+    members = group_members(voxel_segment, count)
+    kept = np.concatenate([voxels[:: 1 + len(voxels) // _COLOUR_SAMPLES] for voxels in members])
+    return group_mean(colour_shares(surface.lab[kept]), voxel_segment[kept], count)
 
 
 def _render(

@@ -10,8 +10,9 @@ from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.graph import Graph
 from position3d_ros.scene.layout import ROLES
 
-CUT = 0.7  # groups whose edges average less than this stay apart
+CUT = 0.85  # groups whose edges average less than this stay apart
 MAX_SEGMENTS = 40
+MAX_ROOM_SEGMENTS = 120
 _MIN_VOXELS = 25
 _MAX_SUPPORTS = 2
 _LEVEL_TOLERANCE = 0.04  # m
@@ -63,7 +64,9 @@ def average_linkage(
     return np.unique(root, return_inverse=True)[1]
 
 
-def find_segments(graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: float = CUT) -> Segments:
+def find_segments(
+    graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: float = CUT, room: bool = False
+) -> Segments:
     """Group the nodes, and keep the groups that a sentence is likely to mention."""
     first, second = graph.first[: len(same)], graph.second[: len(same)]
     weight = 1 + np.sqrt(graph.contact[: len(same)])
@@ -73,8 +76,8 @@ def find_segments(graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: f
     sums = group_sum(np.hstack([node_roles, graph.centres]) * graph.voxels[:, None], group, count)
     roles, centres = np.hsplit(sums / voxels[:, None], [len(ROLES)])
 
-    salience = _salience(voxels, roles, centres)
-    kept = np.argsort(-salience, kind="stable")[:MAX_SEGMENTS]
+    salience = _room_salience(voxels, roles) if room else _salience(voxels, roles, centres)
+    kept = np.argsort(-salience, kind="stable")[: MAX_ROOM_SEGMENTS if room else MAX_SEGMENTS]
     kept = kept[salience[kept] >= _MIN_SALIENCE * salience.max()]
     rank = np.full(count, -1)
     rank[kept] = np.arange(len(kept))
@@ -103,6 +106,12 @@ def remoteness(graph: Graph, segments: Segments, up: np.ndarray) -> np.ndarray:
     level = trials[((np.abs(trials[:, None] - levels) < _LEVEL_TOLERANCE) @ weight).argmax()]
     gaps = KDTree(flat[node_support & (np.abs(height - level) < _LEVEL_TOLERANCE)]).query(flat)[0]
     return np.array([np.percentile(gaps[nodes], 25) for nodes in group_members(segments.node_segment, len(segments))])
+
+
+def _room_salience(voxels: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    """High for objects of a few dozen voxels, and for whole walls and floors."""
+    objectness = roles[:, ROLES.index("object")]
+    return objectness * voxels / (voxels + 80) + (1 - objectness) * voxels / (voxels + 2000)
 
 
 def _salience(voxels: np.ndarray, roles: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ VOXEL_SIZE = 0.004  # m, near the viewpoint
 VOXEL_GROWTH = 0.005  # m per m of range
 MAX_VOXELS = 120_000
 NEIGHBOURS = 10
-_NORMAL_NEIGHBOURS = 16
 # The grouping knows tabletops, so a scene whose nearest quarter is far off is scaled down. Up to 2 m it is taken
 # for a table seen from afar; beyond that its things are furniture, and shrink further to the size of a table's.
 _SCENE_RANGES, _WORKING_RANGES = (2.0, 3.0), (1.3, 0.55)  # m
@@ -39,17 +38,28 @@ def build_surface(xyz: np.ndarray, rgb: np.ndarray | None) -> Surface:
     ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000]), axis=1)
     near = np.percentile(ranges, 25)
     scale = max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES)))
-    coarseness = scale
-    growth = VOXEL_GROWTH
+    return thin(xyz, rgb, VOXEL_SIZE * scale, MAX_VOXELS, VOXEL_GROWTH, scale)
+
+
+def thin(
+    xyz: np.ndarray,
+    rgb: np.ndarray | None,
+    edge: float,
+    most: int,
+    growth: float = 0.0,
+    scale: float = 1.0,
+    normal_neighbours: int = 16,
+) -> Surface:
+    """To voxels of `edge` and `growth`, as `voxelise` takes them, or to larger ones if there would be over `most`."""
     while True:
-        point_voxel, size = voxelise(xyz, VOXEL_SIZE * coarseness, growth)
-        if len(size) <= MAX_VOXELS:
+        point_voxel, size = voxelise(xyz, edge, growth)
+        if len(size) <= most:
             break
-        excess = 1.1 * np.sqrt(len(size) / MAX_VOXELS)
-        coarseness, growth = coarseness * excess, growth * excess
+        excess = 1.1 * np.sqrt(len(size) / most)
+        edge, growth = edge * excess, growth * excess
     centres = group_mean(xyz, point_voxel, len(size)) / scale
     colours = np.full_like(centres, GREY) if rgb is None else group_mean(rgb, point_voxel, len(size))
-    distances, neighbours = nearest(centres, _NORMAL_NEIGHBOURS)
+    distances, neighbours = nearest(centres, normal_neighbours)
     return Surface(
         xyz=centres,
         rgb=colours,

@@ -31,6 +31,9 @@ class Viewer:
     has_picture: bool = False  # whether the cloud's grid is a photograph
     up: np.ndarray | None = None  # if it was given, or the frame shows it
 
+    def relative(self, xyz: np.ndarray) -> np.ndarray:
+        return (xyz - self.position.astype(xyz.dtype)).astype(np.float32, copy=False)
+
     def level_axes(self, up: np.ndarray) -> np.ndarray:
         """The viewer's right, ahead and up, as rows."""
         ahead = self.gaze
@@ -63,7 +66,7 @@ def find_viewer(cloud: PointCloud) -> Viewer:
     return Viewer(position, gaze if gaze.any() else np.array([1.0, 0, 0]), None, camera is not None, up)
 
 
-def _overlap(xyz: np.ndarray, position: np.ndarray) -> float:
+def view_overlap(xyz: np.ndarray, position: np.ndarray) -> float:
     """The share of points that lie before or behind their neighbour in a view; least from where they were seen."""
     ranges = np.linalg.norm(xyz - position, axis=1)
     neighbour = nearest(unit(xyz - position), 1)[1][:, 0]
@@ -87,7 +90,7 @@ def _guess_position(xyz: np.ndarray, up: np.ndarray | None) -> tuple[np.ndarray,
     )
     # A map or a robot's base has z up (REP 103), so its largest plane is level or upright.
     z_up = normal[2] > _LEVEL or (not outside and not _UPRIGHT < abs(normal[2]) < _LEVEL)
-    from_origin = _overlap(xyz, np.zeros(3)) if outside else np.inf
+    from_origin = view_overlap(xyz, np.zeros(3)) if outside else np.inf
     # Things that stand on the plane's far side suggest an origin under the table, as a robot's base is. It must
     # then beat every other view outright.
     standing = normal if up is None else up
@@ -100,7 +103,7 @@ def _guess_position(xyz: np.ndarray, up: np.ndarray | None) -> tuple[np.ndarray,
     back = perpendicular(-middle if outside or np.linalg.norm(middle) > radius else np.array([0.0, -1, 0]), above)
     around = np.cos(_AZIMUTHS)[:, None] * back + np.sin(_AZIMUTHS)[:, None] * np.cross(above, back)
     candidates = middle + max(1.7 * radius, 0.5) * (np.cos(_ELEVATION) * around + np.sin(_ELEVATION) * above)
-    overlaps = np.array([_overlap(xyz, candidate) for candidate in candidates])
+    overlaps = np.array([view_overlap(xyz, candidate) for candidate in candidates])
     if from_origin < (overlaps.min() if under_table else 1.5 * overlaps.min() + _CLEAR):
         return np.zeros(3), up
     # Without evidence for another side, the viewer stands on the origin's.

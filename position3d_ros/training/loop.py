@@ -24,7 +24,7 @@ from position3d_ros.nn.devices import choose_device
 from position3d_ros.training.schedule import Schedule
 from position3d_ros.training.state import State
 
-_MAX_WORKERS = 8
+_MAX_WORKERS = 14
 _MAX_VALIDATION_BATCHES = 100
 _LOG_STEPS = 20
 

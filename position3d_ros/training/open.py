@@ -1,56 +1,83 @@
-"""Training `position3d-open`: the grouping, and then the decoder on the segments that it finds."""
+"""Training `position3d-open`: the groupings and the room network, then the decoder on their segments."""
 
-import random
+import shutil
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
 from position3d_ros.data import dataset
 from position3d_ros.data.generator import vocabulary
 from position3d_ros.data.parallel import for_each
-from position3d_ros.models.open.model import DECODER_FILE, GROUPING_FILE, REFERENCE_FILE
-from position3d_ros.nn.checkpoints import write_tensors
+from position3d_ros.models.open.model import DECODER_FILE, GROUPING_FILES, REFERENCE_FILE, ROOMS_FILE, SHIPPED_FOLDER
+from position3d_ros.nn.checkpoints import load_network, write_tensors
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.scene.grouping import GroupingNetwork
-from position3d_ros.training import decoder, grouping
+from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
+from position3d_ros.scene.rooms.network import RoomConfig, RoomNetwork
+from position3d_ros.training import decoder, grouping, rooms
 from position3d_ros.training.graphs import cache_graph, read_graph
 from position3d_ros.training.loop import Machines, fit
-from position3d_ros.training.retelling import Stage, build_stage
 from position3d_ros.training.runs import GRAPHS_FOLDER, Job, open_run
+from position3d_ros.training.stages import Stage, build_stage
+
+_PHRASES_FILE = "phrases.safetensors"
+_MAX_STAGES = 4000  # of each kind
 
 
 def train_open(job: Job, machines: Machines) -> None:
-    cache, (names, held_out) = job.run / GRAPHS_FOLDER, (list(job.index[split]) for split in dataset.SPLITS)
+    """A network for whose kind of scene the data set has none keeps the shipped weights."""
+    cache, device = job.run / GRAPHS_FOLDER, choose_device(machines.device)
+    tables, spaces = (
+        [
+            [name for name in job.index[split] if name.startswith(dataset.ROOM_PREFIX) == room]
+            for split in dataset.SPLITS
+        ]
+        for room in (False, True)
+    )
     with open_run(job, {}):
         cache.mkdir(exist_ok=True)
-        missing = [name for name in names + held_out if not (cache / f"{name}.npz").exists()]
-        for_each(partial(cache_graph, job.data, cache=cache), missing, "graphs")
+        missing = [name for split in job.index.values() for name in split if not (cache / f"{name}.npz").exists()]
+        for_each(partial(_cache, job.data, cache), missing, "graphs")
         if not (job.run / REFERENCE_FILE).exists():
-            write_reference(job.run / REFERENCE_FILE, choose_device(machines.device))
-    lesson = grouping.grouping_lesson(cache, names, held_out)
-    fit(lesson, job.limited(grouping.SCHEDULE), machines, job.run / GROUPING_FILE)
+            write_reference(job.run / REFERENCE_FILE, device)
+        if spaces[0] and not (cache / _PHRASES_FILE).exists():
+            rooms.write_phrases(cache / _PHRASES_FILE, device)
+        for name in [*GROUPING_FILES * (not tables[0]), *[ROOMS_FILE] * (not spaces[0])]:
+            shutil.copyfile(SHIPPED_FOLDER / name, job.run / name)
 
-    def stages(scenes: list[str]) -> list[Stage]:
-        assert isinstance(lesson.network, GroupingNetwork)
-        return [
-            build_stage(
-                read_graph(cache, name),
-                dataset.read_scene(job.data, name).instances,
-                lesson.network,
-                random.Random(name),
-            )
-            for name in tqdm(scenes, "segments", disable=not scenes)
-        ]
+    for member, name in zip(grouping.MEMBERS, GROUPING_FILES, strict=True) if tables[0] else ():
+        lesson = grouping.grouping_lesson(cache, member.share_of(tables[0]), tables[1], member)
+        fit(lesson, job.limited(member.schedule), machines, job.run / name)
+    if spaces[0]:
+        lesson = rooms.room_lesson(cache, spaces[0], spaces[1], cache / _PHRASES_FILE, device)
+        fit(lesson, job.limited(rooms.SCHEDULE), machines, job.run / ROOMS_FILE)
 
+    for_tables = load_network(job.run / GROUPING_FILES[0], GroupingNetwork, GroupingConfig)
+    for_rooms = load_network(job.run / ROOMS_FILE, RoomNetwork, RoomConfig).to(device)
+    stages, held_out = (
+        _stages(cache, own_tables, for_tables) + _stages(cache, own_rooms, for_rooms)
+        for own_tables, own_rooms in zip(tables, spaces, strict=True)
+    )
     fit(
-        decoder.decoder_lesson(stages(names), stages(held_out)),
+        decoder.decoder_lesson(stages, held_out, device),
         job.limited(decoder.SCHEDULE),
         machines,
         job.run / DECODER_FILE,
     )
+
+
+def _cache(data: Path, cache: Path, name: str) -> None:
+    cache_graph(dataset.read_scene(data, name), cache)
+
+
+def _stages(cache: Path, names: list[str], network: GroupingNetwork | RoomNetwork) -> list[Stage]:
+    return [
+        build_stage(read_graph(cache, name), network, np.random.default_rng(list(name.encode())))
+        for name in tqdm(names[:_MAX_STAGES], "segments", disable=not names)
+    ]
 
 
 def write_reference(path: Path, device: torch.device) -> None:

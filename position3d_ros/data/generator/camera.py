@@ -1,6 +1,7 @@
 """A simulated RGB-D camera: ray casting, lighting, and the faults of real depth sensors."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import open3d as o3d
@@ -28,15 +29,41 @@ class Frame:
     axes: np.ndarray  # [3, 3]; the rows are the optical axes in the world
 
 
+class Hits(NamedTuple):
+    """Where rays end."""
+
+    depth: np.ndarray  # [N], in lengths of the ray's direction; infinite where it meets nothing
+    instance: np.ndarray  # [N], or -1
+    part: np.ndarray  # [N], of the body's mesh
+    normals: np.ndarray  # [N, 3], facing the ray
+
+    def select(self, rays: np.ndarray) -> "Hits":
+        return Hits(*(values[rays] for values in self))
+
+
 class Studio:
     """Bodies under one lamp, ready to be photographed."""
 
     def __init__(self, bodies: list[Body], lamp: np.ndarray, ambient: float, exposure: np.ndarray) -> None:
         self.bodies, self.lamp, self.ambient, self.exposure = bodies, lamp, ambient, exposure
-        self.scene = o3d.t.geometry.RaycastingScene(nthreads=1)
-        for body in bodies:
-            mesh = body.placed()
-            self.scene.add_triangles(mesh.vertices.astype(np.float32), mesh.faces.astype(np.uint32))
+        self._solids, self._glass = (_Caster(bodies, clear) for clear in (False, True))
+
+    def cast(self, origins: np.ndarray, directions: np.ndarray) -> Hits:
+        """Rays pass through glass."""
+        return self._solids.cast(origins, directions)
+
+    def albedo(self, points: np.ndarray, hits: Hits) -> np.ndarray:
+        albedo = np.full_like(points, 60)
+        for body, members in zip(self.bodies, group_members(hits.instance, len(self.bodies)), strict=True):
+            own = ((points[members] - body.position) @ body.rotation).astype(np.float32)
+            albedo[members] = body.paint.at(own, hits.part[members])
+        return albedo
+
+    def light(self, points: np.ndarray, normals: np.ndarray, lit: np.ndarray | None = None) -> np.ndarray:
+        """`lit` is how much of the lamp each point sees."""
+        lit = ~self._solids.hides(points, self.lamp) if lit is None else lit
+        direct = dot(normals, unit(self.lamp.astype(np.float32) - points)).clip(0)
+        return self.ambient * (0.85 + 0.15 * normals[:, 2]) + (1.1 - self.ambient) * lit * direct
 
     def photograph(
         self, rng: Generator, eye: np.ndarray, aim: np.ndarray, fov: float, width: int, noise: float, smear: float = 0
@@ -49,20 +76,19 @@ class Studio:
         rays = pixel_rays(np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]), height, width)
         axes = look_at(aim - eye, UP)
         directions = rays.reshape(-1, 3) @ axes.astype(np.float32)
-        hits = self.scene.cast_rays(_rays(eye, directions), nthreads=1)
-        depth = hits["t_hit"].numpy()
-        seen = depth < _MAX_DEPTH
-        depth = np.where(seen, depth, _MAX_DEPTH)
-        instance = np.where(seen, hits["geometry_ids"].numpy().astype(np.int64), -1)
-        normals = hits["primitive_normals"].numpy()
-        facing = -dot(normals, unit(directions))
-        normals = normals * np.sign(facing)[:, None]
-        points = eye.astype(np.float32) + directions * depth[:, None] + 0.001 * normals
-        rgb = self._colours(rng, points, normals, unit(directions), instance, (height, width))
+        hits = self.cast(eye, directions)
+        seen = hits.depth < _MAX_DEPTH
+        depth, instance = np.where(seen, hits.depth, _MAX_DEPTH), np.where(seen, hits.instance, -1)
+        points = eye.astype(np.float32) + directions * depth[:, None] + 0.001 * hits.normals
+        rgb = self._colours(rng, points, unit(directions), hits, (height, width))
 
         # The projector sits beside the lens, and cannot reach all that the lens sees.
-        seen &= ~self._hidden(points, eye + axes[0] * _BASELINE * rng.uniform(-1, 1) * min(noise, 1))
-        seen &= np.abs(facing) > rng.uniform(0.05, 0.25) * min(noise, 1)
+        seen &= ~self._solids.hides(points, eye + axes[0] * _BASELINE * rng.uniform(-1, 1) * min(noise, 1))
+        seen &= -dot(hits.normals, unit(directions)) > rng.uniform(0.05, 0.25) * min(noise, 1)
+        if len(self._glass.owners):
+            self._add_glass(rng, self._glass.cast(eye, directions), unit(directions), depth, seen, instance, rgb)
+        rgb = ndimage.gaussian_filter(rgb, (0.55, 0.55, 0))
+        rgb = (rgb + rng.standard_normal(rgb.shape, np.float32) * rng.uniform(0, 4)).clip(0, 255).astype(np.uint8)
         depth, seen, instance = (values.reshape(height, width) for values in (depth, seen, instance))
         if noise > 0:
             depth, seen, instance = _spoil_depth(rng, depth, seen, instance, noise, smear)
@@ -75,32 +101,64 @@ class Studio:
         xyz = np.where(seen[..., None], rays * depth[..., None], np.nan).astype(np.float32)
         return Frame(xyz, rgb, instance.astype(np.int16), eye, axes)
 
-    def _hidden(self, points: np.ndarray, source: np.ndarray) -> np.ndarray:
-        return self.scene.test_occlusions(_rays(points, source - points), tfar=1.0, nthreads=1).numpy()
-
     def _colours(
+        self, rng: Generator, points: np.ndarray, directions: np.ndarray, hits: Hits, shape: tuple[int, int]
+    ) -> np.ndarray:
+        hidden = self._solids.hides(points, self.lamp).reshape(shape)
+        lit = ndimage.gaussian_filter(1 - hidden.astype(np.float32), shape[1] / 250).ravel()
+        halfway = unit(unit(self.lamp.astype(np.float32) - points) - directions)
+        gloss = rng.uniform(0, 110) * lit * dot(hits.normals, halfway).clip(0.7) ** 60
+        # Little light gets into the gaps between things.
+        nearness = 1 / hits.depth.reshape(shape).clip(0.1, _MAX_DEPTH)
+        sunken = (ndimage.uniform_filter(nearness, shape[1] // 25 | 1) / nearness - 1).clip(0, 0.03).ravel()
+        light = self.light(points, hits.normals, lit) * (1 - rng.uniform(0, 10) * sunken)
+        rgb = self.albedo(points, hits) * light[:, None] * self.exposure + gloss[:, None]
+        return rgb.astype(np.float32).reshape(*shape, 3)
+
+    def _add_glass(
         self,
         rng: Generator,
-        points: np.ndarray,
-        normals: np.ndarray,
+        glass: Hits,
         directions: np.ndarray,
+        depth: np.ndarray,
+        seen: np.ndarray,
         instance: np.ndarray,
-        shape: tuple[int, int],
-    ) -> np.ndarray:
-        albedo = np.full_like(points, 60)
-        for body, members in zip(self.bodies, group_members(instance, len(self.bodies)), strict=True):
-            albedo[members] = body.paint.at(((points[members] - body.position) @ body.rotation).astype(np.float32))
-        to_lamp = unit(self.lamp.astype(np.float32) - points)
-        lit = ndimage.gaussian_filter(1.0 - self._hidden(points, self.lamp).reshape(shape), shape[1] / 250).ravel()
-        light = self.ambient * (0.85 + 0.15 * normals[:, 2]) + (1.1 - self.ambient) * lit * dot(normals, to_lamp).clip(
-            0
-        )
-        gloss = rng.uniform(0, 70) * lit * dot(normals, unit(to_lamp - directions)).clip(0) ** 60
-        rgb = (albedo * light[:, None] * self.exposure + gloss[:, None]).astype(np.float32).reshape(*shape, 3)
-        rgb = ndimage.gaussian_filter(rgb, (0.55, 0.55, 0)) + rng.standard_normal(rgb.shape, np.float32) * rng.uniform(
-            0, 4
-        )
-        return rgb.clip(0, 255).astype(np.uint8)
+        rgb: np.ndarray,
+    ) -> None:
+        """In patches, glass gives no depth, or roughly its own, or that of what is behind it."""
+        at = np.flatnonzero(glass.depth < depth)
+        rim = (1 + dot(glass.normals[at], directions[at]))[:, None] ** 2
+        pixels = rgb.reshape(-1, 3)
+        pixels[at] += (0.15 + 0.5 * rim) * (rng.uniform(90, 250) - pixels[at])
+        luck = _waves(rng, rgb.shape[:2], 0.04).ravel()[at] + rng.normal(0, 0.7, len(self.bodies))[glass.instance[at]]
+        seen[at] = np.abs(luck) > 0.6
+        at = at[luck > 0.6]
+        depth[at] = glass.depth[at] + rng.uniform(0, 0.6) * (depth[at] - glass.depth[at]).clip(0, 0.1)
+        instance[at] = glass.instance[at]
+
+
+class _Caster:
+    """The bodies that are `clear`, or those that are not."""
+
+    def __init__(self, bodies: list[Body], clear: bool) -> None:
+        self.owners = np.flatnonzero([body.clear == clear for body in bodies])
+        self._scene = o3d.t.geometry.RaycastingScene(nthreads=1)
+        meshes = [bodies[owner].placed() for owner in self.owners]
+        for mesh in meshes:
+            self._scene.add_triangles(mesh.vertices.astype(np.float32), mesh.faces[:, :3].astype(np.uint32))
+        self._parts = np.concatenate([[0], *(mesh.faces[:, 3] for mesh in meshes)])
+        self._starts = np.cumsum([1, *(len(mesh.faces) for mesh in meshes)])
+
+    def cast(self, origins: np.ndarray, directions: np.ndarray) -> Hits:
+        found = self._scene.cast_rays(_rays(origins, directions), nthreads=1)
+        depth, normals = found["t_hit"].numpy(), found["primitive_normals"].numpy()
+        met = np.isfinite(depth)
+        mesh, face = (np.where(met, found[key].numpy(), 0) for key in ("geometry_ids", "primitive_ids"))
+        normals = normals * -np.sign(dot(normals, directions))[:, None]
+        return Hits(depth, np.where(met, self.owners[mesh], -1), self._parts[self._starts[mesh] + face], normals)
+
+    def hides(self, points: np.ndarray, source: np.ndarray) -> np.ndarray:
+        return self._scene.test_occlusions(_rays(points, source - points), tfar=1.0, nthreads=1).numpy()
 
 
 def _rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:

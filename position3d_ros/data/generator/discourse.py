@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from position3d_ros.data.generator import grammar
 from position3d_ros.data.generator import vocabulary as words
 from position3d_ros.data.generator.mentions import Mention, Namer
 from position3d_ros.data.generator.phrasing import Reference
@@ -28,9 +29,9 @@ def contrast(namer: Namer, facts: Facts, thing: int) -> Reference | None:
             asked + namer.rng.choice([", not ", " and not ", " instead of ", " rather than ", ", leave "]) + refused
         )
     elif namer.rng.random() < 0.15:
-        worded = "leave " + refused + " and " + fill(namer.rng.choice(words.ORDERS), named)
+        worded = "leave " + refused + " and " + fill(namer.rng.choice(grammar.ORDERS), named)
     else:
-        worded = fill(namer.rng.choice(words.PROHIBITIONS), refused) + namer.rng.choice([", ", ". ", " but "]) + asked
+        worded = fill(namer.rng.choice(grammar.PROHIBITIONS), refused) + namer.rng.choice([", ", ". ", " but "]) + asked
     return Reference(wanted, (thing,), worded=worded)
 
 
@@ -51,9 +52,9 @@ def in_row(namer: Namer, facts: Facts, thing: int) -> Reference | None:
     if target is None:
         return None
     named = (
-        f"the {words.ORDINALS[rank][0]} " + mention.text("target") + " " + namer.rng.choice(words.COUNTED_FROM[side])
+        f"the {words.ORDINALS[rank][0]} " + mention.text("target") + " " + namer.rng.choice(grammar.COUNTED_FROM[side])
     )
-    where = namer.rng.choice(words.ROWS[front])
+    where = namer.rng.choice(grammar.ROWS[front])
     worded = (
         request(namer.rng, named + " " + where)
         if namer.rng.random() < 0.6
@@ -88,7 +89,7 @@ def afterthought(namer: Namer, facts: Facts, thing: int) -> Reference | None:
 
 def no_request(namer: Namer, facts: Facts, thing: int) -> Reference:
     mention = namer.by_noun(thing)
-    worded = Text(", ".join(namer.rng.sample(words.SMALL_TALK, namer.rng.choice([1, 1, 2]))))
+    worded = Text(", ".join(namer.rng.sample(grammar.SMALL_TALK, namer.rng.choice([1, 1, 2]))))
     if namer.rng.random() < 0.5:
-        worded = fill(namer.rng.choice(words.PROHIBITIONS), "the " + mention.text("excluded"))
+        worded = fill(namer.rng.choice(grammar.PROHIBITIONS), "the " + mention.text("excluded"))
     return Reference(mention, (), worded=worded)

@@ -1,6 +1,7 @@
 """Ways to name a thing, each with the things that it fits."""
 
 import random
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from position3d_ros.data.dataset import Instance, Phrase
@@ -44,21 +45,33 @@ class Mention:
 class Namer:
     """Names the objects `pool` among `instances`.
 
-    With `invent`, it also gives them materials, parts and uses that they do not have. That suits training on
-    simulated matches, where nothing looks at them. `accents` are their second colours.
+    With `accents`, their second colours, it also gives them materials and parts that they do not have. That suits
+    training, where nothing looks at them. `aliases` are the other names that each goes by.
     """
 
     def __init__(
-        self, rng: random.Random, instances: list[Instance], pool: list[int], invent: bool, accents: list[str] | None
+        self,
+        rng: random.Random,
+        instances: list[Instance],
+        pool: list[int],
+        accents: list[str] | None = None,
+        aliases: list[list[str]] | None = None,
     ) -> None:
-        self.rng, self.instances, self.pool, self.invent, self.accents = rng, instances, pool, invent, accents
+        self.rng, self.instances, self.pool, self.accents, self.aliases = rng, instances, pool, accents, aliases
+        self.invent = accents is not None
+        self._named: dict[str, tuple[int, ...]] = defaultdict(tuple)
+        for thing in pool:
+            self._named[instances[thing].name] += (thing,)
 
     def anything(self) -> Mention:
         return Mention(self.rng.choice(words.GENERIC), tuple(self.pool))
 
     def by_noun(self, thing: int) -> Mention:
         name = self.instances[thing].name
-        mention = Mention(name, tuple(other for other in self.pool if self.instances[other].name == name))
+        mention = Mention(name, self._named[name])
+        if self.aliases and self.rng.random() < 0.25:
+            name = self.rng.choice(self.aliases[thing])
+            mention = Mention(name, tuple(other for other in self.pool if name in self.aliases[other]))
         if self.invent and not mention.countable and self.rng.random() < 0.3:
             return replace(mention, noun=self.rng.choice(words.PORTIONS), after=f"of {name}")
         return mention
@@ -71,7 +84,8 @@ class Namer:
         word = self.colour_word(colour)
         if self.invent and self.rng.random() < 0.12:
             word = self.rng.choice(
-                [f"{self.rng.choice(words.TINTS)} {word}", f"{word} {self.rng.choice(words.MODIFIERS)}"]
+                [f"{self.rng.choice(words.TINTS)} {word}"] * 2
+                + [f"{word}{comma} {self.rng.choice(words.MODIFIERS)}" for comma in ("", "", ",")]
             )
         elif self.accents and len(fits) == 1 and self.accents[fits[0]] != colour and self.rng.random() < 0.1:
             word += self.rng.choice([" and ", " and ", "-", "/"]) + self.accents[fits[0]]
@@ -91,7 +105,7 @@ class Namer:
             return replace(mention, before=f"{self.rng.choice(words.MODIFIERS)} {mention.before}".strip())
         having = self.rng.choice(["with the", "with a", "with", "w/"])
         part = f"{having} {self.accents[thing]} {self.rng.choice(words.PARTS)}"
-        if draw > 0.88:
+        if draw > 0.88 and not self.aliases:
             modifier = self.rng.choice([*words.MODIFIERS, "little", "big", "the"])
             part = f"with {modifier} {words.plural(self.rng.choice(words.NOUNS))}"
         return replace(
@@ -99,13 +113,17 @@ class Namer:
             after=f"{mention.after} {part if not 0.72 < draw <= 0.88 else self.rng.choice(words.DETAILS)}".strip(),
         )
 
-    def by_purpose(self, thing: int) -> Mention:
-        frame = self.rng.choice(["to {}", "to {}", "I can {}", "you {}", "that I could {}"])
-        noun = self.rng.choice(["something", "something", "thing"])
-        return Mention(noun, self.by_noun(thing).fits, after=frame.format(self.rng.choice(words.PURPOSES)))
+    def by_purpose(self, thing: int) -> Mention | None:
+        purposes = [purpose for purpose, nouns in words.PURPOSES.items() if self.instances[thing].name in nouns]
+        if not purposes:
+            return None
+        purpose, noun = self.rng.choice(purposes), self.rng.choice(["something", "something", "thing", "object"])
+        frame = self.rng.choice(["to {}", "to {}", "I can {}", "you {}", "that I could {}", "used to {}", "one can {}"])
+        fits = tuple(i for i in self.pool if self.instances[i].name in words.PURPOSES[purpose])
+        return Mention(noun, fits, after=frame.format(purpose))
 
-    def by_attribute(self, thing: int) -> Mention | None:
-        mention = self.anything() if self.rng.random() < 0.12 else self.by_noun(thing)
+    def by_attribute(self, thing: int, vague: bool = True) -> Mention | None:
+        mention = self.anything() if vague and self.rng.random() < 0.12 else self.by_noun(thing)
         draw = self.rng.random()
         if draw < 0.3 and self.invent:
             return self.detailed(mention, thing)
@@ -115,7 +133,7 @@ class Namer:
     def loosely(self, thing: int) -> Mention:
         """A mention that may fit other things too."""
         draw = self.rng.random()
-        if draw < 0.22:
+        if draw < (0.05 if self.aliases else 0.22):
             return self.anything()
         return (self.by_attribute(thing) if draw > 0.82 else None) or self.by_noun(thing)
 
@@ -141,7 +159,10 @@ class Namer:
             mention = self.coloured(self.by_noun(self.rng.choice(self.pool)), colour)
             clashes = mention and self.accents and any(self.accents[i] == colour for i in mention.resembles)
             return None if mention is None or mention.fits or clashes else mention
+        missing = self.absent_noun(nouns)
+        return self.coloured(missing, colour) if missing and self.rng.random() < 0.25 else missing
+
+    def absent_noun(self, nouns: list[str]) -> Mention | None:
         noun = self.rng.choice(nouns)
-        if any(set(noun.split()) & set(instance.name.split()) for instance in self.instances):
-            return None
-        return self.coloured(Mention(noun, ()), colour) if self.rng.random() < 0.25 else Mention(noun, ())
+        present = " ".join([*self._named, *(" ".join(names) for names in self.aliases or ())]).split()
+        return None if set(noun.split()) & set(present) else Mention(noun, ())

@@ -23,10 +23,11 @@ class Patch:
 class Paint:
     base: np.ndarray  # RGB, 0 to 255
     patches: list[Patch] = field(default_factory=list)
+    trim: tuple[np.ndarray, ...] = ()  # the colours of a mesh's further parts
 
-    def at(self, xyz: np.ndarray) -> np.ndarray:
+    def at(self, xyz: np.ndarray, part: np.ndarray) -> np.ndarray:
         """The colours [N, 3] at points of the painted thing's own frame."""
-        rgb = np.tile(self.base.astype(np.float32), (len(xyz), 1))
+        rgb = np.array([self.base, *self.trim], np.float32).take(part, 0, mode="wrap")
         for patch in self.patches:
             x, y, z = np.square((xyz - patch.centre) / patch.radii).T
             inside = np.flatnonzero((x + y + z if patch.rounded else np.maximum(np.maximum(x, y), z)) < 1)
@@ -59,7 +60,12 @@ def object_paint(rng: Generator, colour: str, vertices: np.ndarray, printed: boo
         patches.append(Patch(centre, radii, palette[rng.integers(len(palette))], rng.random() < 0.4, waves))
     if printed and rng.random() < 0.45:
         patches.append(Patch(high, np.array([1, 1, size[2] * rng.uniform(0.02, 0.18)]), shade(rng)))
-    return Paint(shade(rng, colour), patches)
+    if printed and rng.random() < 0.3:  # a picture, or a label that wraps around
+        centre, radii = rng.uniform(low, high), size * rng.uniform(0.25, 0.8, 3) + 0.003
+        for tint in palette[rng.integers(3) :]:
+            patches.insert(0, Patch(centre, radii, tint, waves=rng.normal(0, 12 / size.max(), (2, 3))))
+    base = shade(rng, colour)
+    return Paint(base, patches, tuple(tint if printed and rng.random() < 0.6 else base for tint in palette[::-1]))
 
 
 def surface_paint(rng: Generator, middle: np.ndarray) -> Paint:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from position3d_ros.data.generator import grammar
 from position3d_ros.data.generator import vocabulary as words
 from position3d_ros.data.generator.mentions import Mention, Namer
 from position3d_ros.data.generator.wording import Text, fill, request
@@ -18,6 +19,7 @@ class Reference:
     several: bool = False
     linkable: bool = True  # whether "that is" can precede the clause
     worded: Text | None = None  # the whole request, if it has a form of its own
+    nearest: tuple[int, ...] = ()  # where nothing fits, what comes closest
 
 
 def _place(namer: Namer, supports: list[int], reference: Reference) -> Text:
@@ -33,6 +35,11 @@ def _place(namer: Namer, supports: list[int], reference: Reference) -> Text:
     return lead + namer.support(places[-1]).text("place")
 
 
+def _count(determiner: str) -> int:
+    said = determiner.replace("both", "two").split()
+    return next((number for number, name in words.NUMBERS.items() if name in said or str(number) in said), 0)
+
+
 def word(namer: Namer, supports: list[int], reference: Reference) -> Text:
     """Put a reference into one sentence, or two."""
     rng, mention, clause = namer.rng, reference.mention, Text() + reference.clause
@@ -41,7 +48,7 @@ def word(namer: Namer, supports: list[int], reference: Reference) -> Text:
     adjective = reference.adjective + " " if reference.adjective else ""
     link = ""
     if clause.text and reference.linkable and rng.random() < 0.25:
-        link = (rng.choice(["that are", "which are"]) if plural else rng.choice(words.LINKS)) + " "
+        link = (rng.choice(["that are", "which are"]) if plural else rng.choice(grammar.LINKS)) + " "
     tail = " " + link + clause if clause.text else Text()
 
     count, draw = words.NUMBERS.get(len(mention.fits)), rng.random()
@@ -62,7 +69,7 @@ def word(namer: Namer, supports: list[int], reference: Reference) -> Text:
         again = rng.choice(["there is more than one @. @", "you can see several of them, each a @. @"])
         return fill(again, noun, request(rng, f"the {adjective}" + noun))
     if not reference.several and clause.text and reference.linkable and draw > 0.86:
-        follow_up = " " + rng.choice(words.FOLLOW_UPS) + "." if rng.random() < 0.6 else ""
+        follow_up = " " + rng.choice(grammar.FOLLOW_UPS) + "." if rng.random() < 0.6 else ""
         if mention.vague:
             frames = [
                 "what is @?",
@@ -91,11 +98,16 @@ def word(namer: Namer, supports: list[int], reference: Reference) -> Text:
         number = words.NUMBERS.get(len(reference.targets), "many")
         articles = ["the "] * 6 + ["all the ", "all ", "all of the ", "those ", f"the {number} ", f"all {number} "]
         article = rng.choice(articles + ["both ", "both ", "both of the ", "the two "] * (number == "two"))
+        if rng.random() < 0.15:  # perhaps a wrong count
+            stated = rng.choice([len(reference.targets), rng.randint(2, 5)])
+            article = f"{rng.choice(['the ', ''])}{rng.choice([words.NUMBERS.get(stated, 'many'), stated])} "
         if not link and rng.random() < 0.1:
             article, noun = rng.choice(["every ", "each "]), mention.text("target")
     elif mention.noun == "something":
         article = ""
     return request(
         rng,
-        article + adjective + noun + (place + tail if rng.random() < 0.6 and not reference.several else tail + place),
+        Text(article + adjective, count=_count(article + adjective) * plural)
+        + noun
+        + (place + tail if rng.random() < 0.6 and not reference.several else tail + place),
     )

@@ -10,7 +10,7 @@ from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator.camera import Studio
 from position3d_ros.data.generator.mentions import Mention, Namer
 from position3d_ros.data.generator.paint import Paint, shade
-from position3d_ros.data.generator.relations import NO, YES, Facts
+from position3d_ros.data.generator.relations import NO, YES, Facts, ranked
 from position3d_ros.data.generator.scenes import fuse, instances_of
 from position3d_ros.data.generator.shapes import cuboid
 from position3d_ros.data.generator.wording import Text, fill
@@ -50,7 +50,7 @@ def make_plain_cloud(rng: Generator) -> tuple[PointCloud, np.ndarray, list[Insta
 def describe_plainly(rng: random.Random, instances: list[Instance], facts: Facts, visible: list[int]) -> list[Sentence]:
     """Half of the sentences mean a thing whose twin only its place tells from it."""
     things = [i for i, instance in enumerate(instances) if instance.role == "object"]
-    namer = Namer(rng, instances, things, invent=False, accents=None)
+    namer = Namer(rng, instances, things)
 
     def mention(thing: int) -> Mention:
         noun, colour = namer.by_noun(thing), instances[thing].colour
@@ -76,7 +76,7 @@ def describe_plainly(rng: random.Random, instances: list[Instance], facts: Facts
                 placed.append(sentence(fill(f"@ on the {end}", name), thing, "superlative"))
         elif side == "near":
             closest = rng.random() < 0.7
-            if facts.by_distance(list(wanted.fits), anchor, closest) == thing:
+            if ranked(list(wanted.fits), facts.distances([anchor]) * (1 if closest else -1)) == thing:
                 frame = "@ closest to the @" if closest else "@ farthest from the @"
                 placed.append(sentence(fill(frame, name, landmark), thing, "relation"))
         elif all(facts.verdicts[side][i, anchor] == (YES if i == thing else NO) for i in wanted.fits):

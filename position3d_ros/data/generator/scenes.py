@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance
+from position3d_ros.data.generator.assets import Asset
 from position3d_ros.data.generator.camera import UP, Frame, Studio
 from position3d_ros.data.generator.world import Body, make_world
 from position3d_ros.geometry.voxels import group_mean, voxelise
@@ -17,16 +18,16 @@ _FUSED_SHARE = 0.3
 _FUSED_RANGE = 2.5  # m
 
 
-def make_cloud(rng: Generator) -> tuple[PointCloud, np.ndarray, list[Instance]]:
+def make_cloud(rng: Generator, assets: tuple[Asset, ...]) -> tuple[PointCloud, np.ndarray, list[Instance]]:
     """A cloud with its true up and viewpoint, each point's instance, and what the instances are."""
-    bodies, reach = make_world(rng)
+    bodies, reach, style = make_world(rng, assets)
     lamp = rng.uniform([-2, -2.5, 1.3], [2, 0.3, 2.8])
     studio = Studio(bodies, lamp, rng.uniform(0.45, 0.9), rng.uniform(0.7, 1.2) * rng.normal(1, 0.035, 3))
     fov = np.radians(rng.uniform(42, 72))
-    distance = float(np.clip((reach + 0.08) / np.tan(fov / 2) * rng.uniform(0.9, 2.0), 0.5, 1.6))
-    in_bin = bodies[1].name == "bin"
-    elevation = rng.uniform(50, 88) if in_bin or rng.random() < 0.15 else rng.uniform(18, 55)
-    aim, noise = rng.normal([0, 0, 0.05], [0.05, 0.05, 0.02]), rng.uniform(0.25, 1.6)
+    distance = float(np.clip((reach + 0.08) / np.tan(fov / 2) * rng.uniform(0.95, 2.1), 0.55, 1.7))
+    elevation = rng.uniform(50, 88) if style == "bin" or rng.random() < 0.15 else rng.uniform(18, 55)
+    elevation = rng.uniform(5, 30) if style == "shelf" else elevation
+    aim, noise = rng.normal([0, 0, 0.05], [0.05, 0.05, 0.02]), rng.uniform(0.2, 1.7)
     sensor = rng.spawn(1)[0]
     smear = sensor.uniform(0.3, 1) * (sensor.random() < _SMEARED_SHARE)
 
@@ -38,10 +39,11 @@ def make_cloud(rng: Generator) -> tuple[PointCloud, np.ndarray, list[Instance]]:
     instances = instances_of(bodies)
     first = view(rng.normal(0, 12), _WIDTH)
     if np.sum(first.xyz[..., 2] < _FUSED_RANGE) < _MIN_POINTS:  # the camera ended up in a wall
-        return make_cloud(rng)
+        return make_cloud(rng, assets)
     if rng.random() > _FUSED_SHARE:
         return PointCloud(first.xyz, first.rgb, first.axes @ UP, (0, 0, 0)), first.instance, instances
-    others = [view(rng.uniform(-75, 75), _WIDTH * 3 // 4) for _ in range(rng.integers(3))]
+    around = 30 if style == "shelf" else rng.choice([60, 120])
+    others = [view(rng.uniform(-around, around), _WIDTH * 3 // 4) for _ in range(rng.choice([0, 0, 1, 2, 3]))]
     return *fuse(rng, [first, *others], [0.004, 0.005, 0.005, 0.007, 0.01]), instances
 
 

@@ -8,28 +8,18 @@ from functools import partial
 import numpy as np
 
 from position3d_ros.data.dataset import Instance, Sentence
-from position3d_ros.data.generator import discourse
+from position3d_ros.data.generator import discourse, grammar
 from position3d_ros.data.generator import vocabulary as words
+from position3d_ros.data.generator.clauses import NEARER, Clauses
+from position3d_ros.data.generator.descriptions import description
 from position3d_ros.data.generator.mentions import Mention, Namer
 from position3d_ros.data.generator.phrasing import Reference, word
-from position3d_ros.data.generator.relations import NO, UNCLEAR, YES, Facts
+from position3d_ros.data.generator.relations import NO, UNCLEAR, YES, Facts, ranked
 from position3d_ros.data.generator.wording import Text, fill, polish
 
 _ATTEMPTS = 40
-_COUNTED_SCALES = (*words.COUNTED_FROM, "left", "left", "right", "big", "tall")
-_NEARER = 1.7  # "the cup left of the jar" means the nearest such cup, if the next is this many times as far
-_RELATION_SHARES = {
-    "left": 3,
-    "right": 3,
-    "front": 3,
-    "behind": 3,
-    "near": 3,
-    "far": 0.3,
-    "on": 6,
-    "under": 6,
-    "inside": 9,
-    "holds": 5,
-}
+_COUNTED_SCALES = (*grammar.COUNTED_FROM, "left", "left", "right", "big", "tall")
+_ROOM_SHARES = {"description": 11, "ordinal": 0.3, "plural": 0.5}  # against a table's
 
 
 class Speaker:
@@ -42,14 +32,16 @@ class Speaker:
         facts: Facts,
         visible: list[int],
         accents: list[str] | None = None,
+        aliases: list[list[str]] | None = None,
     ) -> None:
-        """With `accents`, the things' second colours, it invents details as Namer does."""
+        """`accents` and `aliases` are as Namer takes them."""
         self.rng, self.instances, self.facts = rng, instances, facts
         self.pool = [i for i in visible if instances[i].role == "object" and instances[i].rests_on >= 0]
         self.supports = [i for i in visible if instances[i].name in words.SUPPORTS and instances[i].role == "support"]
-        self.namer = Namer(rng, instances, self.pool, accents is not None, accents)
+        self.namer = Namer(rng, instances, self.pool, accents, aliases)
+        self.clauses = Clauses(self.namer, facts)
         self.kinds: list[tuple[str, float, Callable[[int], Reference | None]]] = [
-            ("name", 9, self._name),
+            ("name", 12, self._name),
             ("name", 1, self._support),
             ("attribute", 10, self._attribute),
             ("attribute", 2, self._pose),
@@ -58,39 +50,41 @@ class Speaker:
             ("relation", 2, self._two_relations),
             ("superlative", 12, self._extreme),
             ("superlative", 4, self._distance),
-            ("ordinal", 7, self._ordinal),
+            ("ordinal", 9, self._ordinal),
             ("ordinal", 1.5, partial(self._ordinal, scales=("top", "bottom"))),
             ("negation", 7, self._negation),
             ("negation", 2.5, partial(discourse.contrast, self.namer, facts)),
-            ("ordinal", 1, partial(discourse.in_row, self.namer, facts)),
+            ("ordinal", 1.5, partial(discourse.in_row, self.namer, facts)),
             ("attribute", 2, partial(discourse.afterthought, self.namer, facts)),
             ("absent", 1.5, partial(discourse.no_request, self.namer, facts)),
             ("plural", 0.7, partial(discourse.all_but, self.namer, facts)),
             ("plural", 8, self._plural),
             ("plural", 3, self._list),
             ("absent", 6, self._absent),
-            ("absent", 5, self._false_relation),
+            ("absent", 7, self._false_relation),
+            ("description", 18, partial(description, self.clauses)),
         ]
+        self.shares = [share * _ROOM_SHARES.get(kind, 1) ** facts.layout.room for kind, share, _ in self.kinds]
 
     def say(self) -> Sentence | None:
         """A sentence of a random kind; None if the layout offers none of that kind."""
-        kind, _, refer = self.rng.choices(self.kinds, [share for _, share, _ in self.kinds])[0]
+        kind, _, refer = self.rng.choices(self.kinds, self.shares)[0]
         for _ in range(_ATTEMPTS if self.pool else 0):
             reference = refer(self.rng.choice(self.pool))
             if reference is None:
                 continue
             ambiguous = len(reference.targets) > 1 and not reference.several
-            if ambiguous and self.rng.random() < 0.75:
+            if ambiguous and self.rng.random() < 0.6:
                 continue
             text = polish(self.rng, reference.worded or word(self.namer, self.supports, reference))
-            return Sentence(
-                text.text, reference.targets, "ambiguous" if ambiguous else kind, reference.several, text.phrases
-            )
+            miscounted = text.count not in (0, len(reference.targets))
+            kind = "absent" if not reference.targets else "ambiguous" if ambiguous or miscounted else kind
+            nearest = () if reference.targets else reference.nearest or reference.mention.resembles
+            return Sentence(text.text, reference.targets, kind, reference.several, text.phrases, text.count, nearest)
         return None
 
     def _name(self, thing: int) -> Reference:
-        invented = self.namer.invent and self.rng.random() < 0.12
-        mention = self.namer.by_purpose(thing) if invented else self.namer.by_noun(thing)
+        mention = (self.rng.random() < 0.4 and self.namer.by_purpose(thing)) or self.namer.by_noun(thing)
         return Reference(mention, mention.fits)
 
     def _support(self, _: int) -> Reference | None:
@@ -110,13 +104,13 @@ class Speaker:
         )
 
     def _pose(self, thing: int) -> Reference | None:
-        pose, mention = self.rng.choice(list(words.POSES)), self.namer.loosely(thing)
+        pose, mention = self.rng.choice(list(grammar.POSES)), self.namer.loosely(thing)
         targets = self._passing(mention, self.facts.pose(pose))
         if not targets:
             return None
         if self.rng.random() < 0.25:
-            return Reference(mention, targets, self.rng.choice(words.POSE_ADJECTIVES[pose]))
-        return Reference(mention, targets, clause=self.rng.choice(words.POSES[pose]))
+            return Reference(mention, targets, self.rng.choice(grammar.POSE_ADJECTIVES[pose]))
+        return Reference(mention, targets, clause=self.rng.choice(grammar.POSES[pose]))
 
     def _relation(self, thing: int) -> Reference | None:
         found = self._true_relation(thing)
@@ -127,7 +121,7 @@ class Speaker:
         distance = (self.facts.distance + self.facts.gap)[:, anchor]
         rivals = [i for i in mention.fits if i != thing and verdict[i] != NO]
         if relation in ("left", "right", "front", "behind", "near"):
-            rivals = [i for i in rivals if distance[i] < _NEARER * distance[thing]]
+            rivals = [i for i in rivals if distance[i] < NEARER * distance[thing]]
             if any(not 0.85 < distance[i] / distance[thing] < 1.18 for i in rivals):
                 return None
         if any(verdict[i] == UNCLEAR for i in rivals) or (len(mention.fits) == 1 and self.rng.random() < 0.6):
@@ -152,7 +146,7 @@ class Speaker:
             anchors = one + " and " + other
         else:
             return None
-        return Reference(mention, targets, clause=self.rng.choice(words.BETWEEN) + " " + anchors)
+        return Reference(mention, targets, clause=self.rng.choice(grammar.BETWEEN) + " " + anchors)
 
     def _two_relations(self, thing: int) -> Reference | None:
         one, other = self._true_relation(thing), self._true_relation(thing)
@@ -162,22 +156,26 @@ class Speaker:
         verdict = np.minimum(self.facts.verdicts[one[0]][:, one[1]], self.facts.verdicts[other[0]][:, other[1]])
         if self._passing(mention, verdict) != (thing,):
             return None
-        second = fill(self.rng.choice(words.RELATIONS[other[0]]), "it") if one[1] == other[1] else other[2]
+        second = fill(self.rng.choice(grammar.RELATIONS[other[0]]), "it") if one[1] == other[1] else other[2]
         return Reference(
             mention, (thing,), clause=one[2] + self.rng.choice([" and ", ", ", ", and "]) + second, linkable=False
         )
 
     def _extreme(self, thing: int) -> Reference | None:
-        scale = self.rng.choice([*words.EXTREMES, "left", "right", "near", "far"])
+        scale = self.rng.choice([*grammar.EXTREMES, "left", "right", "near", "far"])
         mention = self.namer.loosely(thing)
         target = self.facts.ranked(self._compared(mention, scale), scale)
         if target is None or (len(mention.fits) == 1 and self.rng.random() < 0.92):
             return None
-        adjectives, clauses = words.EXTREMES[scale]
+        adjectives, clauses = grammar.EXTREMES[scale]
         if self.rng.random() < (0.55 if len(clauses) > 2 else 0.93):
             stacked = scale in ("top", "bottom") and target in self._stacked() and self.rng.random() < 0.4
             return Reference(
-                mention, (target,), self.rng.choice(adjectives), self.rng.choice(words.STACKS) * stacked, linkable=False
+                mention,
+                (target,),
+                self.rng.choice(adjectives),
+                self.rng.choice(grammar.STACKS) * stacked,
+                linkable=False,
             )
         clause = self.rng.choice(clauses)
         return Reference(mention, (target,), clause=clause, linkable=not clause.startswith("that"))
@@ -188,14 +186,14 @@ class Speaker:
             self.rng.choice(["closest", "closest", "farthest"]),
         )
         others = [i for i in mention.fits if i != anchor]
-        target = self.facts.by_distance(others, anchor, relation == "closest") if len(others) > 1 else None
-        if target is None or (named := self._anchor(anchor)) is None:
+        target = ranked(others, self.facts.distances([anchor]) * (1 if relation == "closest" else -1))
+        if target is None or len(others) < 2 or (named := self._anchor(anchor)) is None:
             return None
         if self.rng.random() < 0.2:
             return Reference(
                 mention, (target,), relation, ("to " if relation == "closest" else "from ") + named, linkable=False
             )
-        return Reference(mention, (target,), clause=fill(self.rng.choice(words.RELATIONS[relation]), named))
+        return Reference(mention, (target,), clause=fill(self.rng.choice(grammar.RELATIONS[relation]), named))
 
     def _ordinal(self, thing: int, scales: tuple[str, ...] = _COUNTED_SCALES) -> Reference | None:
         scale = self.rng.choice(scales)
@@ -205,9 +203,9 @@ class Speaker:
         if target is None:
             return None
         ordinal = words.ORDINALS[rank][self.rng.random() < 0.12]
-        if scale not in words.COUNTED_FROM or self.rng.random() < 0.12:
-            return Reference(mention, (target,), f"{ordinal} {words.EXTREMES[scale][0][0]}") if rank > 1 else None
-        origin = self.rng.choice(words.COUNTED_FROM[scale])
+        if scale not in grammar.COUNTED_FROM or self.rng.random() < 0.12:
+            return Reference(mention, (target,), f"{ordinal} {grammar.EXTREMES[scale][0][0]}") if rank > 1 else None
+        origin = self.rng.choice(grammar.COUNTED_FROM[scale])
         if self.rng.random() < 0.15:
             return Reference(mention, (target,), clause=f"{ordinal} {origin}")
         return Reference(mention, (target,), ordinal, origin, linkable=False)
@@ -217,7 +215,7 @@ class Speaker:
         others = [i for i in mention.fits if i != thing]
         if not others:
             return None
-        other, negation = self.rng.choice(others), self.rng.choice(words.NEGATIONS) + " "
+        other, negation = self.rng.choice(others), self.rng.choice(grammar.NEGATIONS) + " "
         verdict, clause = np.full(len(self.instances), YES), Text()
         if draw < 0.65:
             if draw < 0.25 and not mention.colour:
@@ -227,22 +225,22 @@ class Speaker:
                     clause = negation + Mention(excluded.before, alike, colour=excluded.colour).text("excluded")
             elif draw > 0.58 and self.namer.invent:
                 excluded = Mention(self.rng.choice(words.PARTS), tuple(others))
-                clause = self.rng.choice(words.LACKS) + " " + excluded.text("excluded")
+                clause = self.rng.choice(grammar.LACKS) + " " + excluded.text("excluded")
             else:
                 regrouped = self.namer.invent and not mention.vague and self.rng.random() < 0.6
                 excluded = Mention(self.rng.choice(words.NOUNS), (other,)) if regrouped else self.namer.exactly(other)
-                lead = f"{self.rng.choice(words.EXCEPTIONS)} {self.rng.choice(['the', 'the', 'a'])} "
+                lead = f"{self.rng.choice(grammar.EXCEPTIONS)} {self.rng.choice(['the', 'the', 'a'])} "
                 clause = lead + excluded.text("excluded") if excluded else clause
             if excluded is None:
                 return None
             verdict[list(excluded.fits)] = NO
         elif draw < 0.75:
-            pose = self.rng.choice(list(words.POSES))
-            verdict, clause = -self.facts.pose(pose), Text(negation + self.rng.choice(words.POSES[pose]))
+            pose = self.rng.choice(list(grammar.POSES))
+            verdict, clause = -self.facts.pose(pose), Text(negation + self.rng.choice(grammar.POSES[pose]))
         elif draw < 0.82:
             scale = self.rng.choice(["left", "right", "near", "far"])
             verdict[other] = NO if self.facts.ranked(list(mention.fits), scale) == other else UNCLEAR
-            clause = Text(negation + self.rng.choice(words.EXTREMES[scale][1]))
+            clause = Text(negation + self.rng.choice(grammar.EXTREMES[scale][1]))
         elif (found := self._true_relation(other)) and not found[2].text.startswith(("with ", "that")):
             verdict, clause = -self.facts.verdicts[found[0]][:, found[1]], negation + found[2]
             verdict[found[1]] = UNCLEAR
@@ -259,12 +257,12 @@ class Speaker:
                 return None
             targets, clause = self._passing(mention, self.facts.verdicts[found[0]][:, found[1]]), found[2]
         elif draw < 0.27:
-            pose = self.rng.choice(list(words.POSES))
-            targets, clause = self._passing(mention, self.facts.pose(pose)), Text(self.rng.choice(words.POSES[pose]))
+            pose = self.rng.choice(list(grammar.POSES))
+            targets, clause = self._passing(mention, self.facts.pose(pose)), Text(self.rng.choice(grammar.POSES[pose]))
         elif draw < 0.34 and len(targets) > 2:
             scale = self.rng.choice(["left", "right", "near", "far", "big", "small"])
             pair = [self.facts.ranked(list(targets), scale, rank) for rank in (1, 2)]
-            targets, adjective = tuple(i for i in pair if i is not None), f"two {words.EXTREMES[scale][0][0]}"
+            targets, adjective = tuple(i for i in pair if i is not None), f"two {grammar.EXTREMES[scale][0][0]}"
         elif mention.vague and self.rng.random() < 0.9:
             return None
         return (
@@ -288,12 +286,12 @@ class Speaker:
         return Reference(mentions[0], tuple(things), clause=rest, several=True, linkable=False)
 
     def _absent(self, thing: int) -> Reference | None:
-        mention = self.namer.absent(words.NOUNS + words.MASS_NOUNS)
+        mention = self.namer.absent(words.NOUNS + (words.FURNISHINGS if self.facts.layout.room else words.MASS_NOUNS))
         if mention is None:
             return None
         found = self._true_relation(thing) if self.rng.random() < 0.15 else None
         adjective = (
-            self.rng.choice(words.EXTREMES[self.rng.choice(list(words.EXTREMES))][0])
+            self.rng.choice(grammar.EXTREMES[self.rng.choice(list(grammar.EXTREMES))][0])
             if self.rng.random() < 0.06
             else ""
         )
@@ -311,7 +309,11 @@ class Speaker:
             return None
         if named is None:
             return None
-        return Reference(mention, (), clause=fill(self.rng.choice(words.RELATIONS[relation]), named), linkable=False)
+        if relation == "near" and self.facts.layout.room and self.facts.gap[list(mention.fits), anchor].min() < 2.5:
+            return None
+        clause, gaps = fill(self.rng.choice(grammar.RELATIONS[relation]), named), self.facts.distance[:, anchor]
+        nearest = (min(mention.fits, key=lambda i: gaps[i]),) if named.phrases[0].fits else mention.fits
+        return Reference(mention, (), clause=clause, linkable=False, nearest=nearest)
 
     def _stacked(self) -> list[int]:
         touching = np.maximum(self.facts.verdicts["on"], self.facts.verdicts["under"])[:, self.pool]
@@ -327,16 +329,12 @@ class Speaker:
         return () if unclear else tuple(i for i in mention.fits if verdict[i] == YES)
 
     def _true_relation(self, thing: int) -> tuple[str, int, Text] | None:
-        """A relation that holds of `thing`, its anchor, and its words. Near anchors are likelier."""
-        options = [
-            (name, i) for name in _RELATION_SHARES for i in self.pool if self.facts.verdicts[name][thing, i] == YES
-        ]
-        if not options:
+        """A relation that holds of `thing`, its anchor, and its words."""
+        if (found := self.clauses.true_relation(thing)) is None:
             return None
-        weights = [_RELATION_SHARES[name] / (0.1 + self.facts.gap[thing, i]) ** 2 for name, i in options]
-        relation, anchor = self.rng.choices(options, weights)[0]
+        relation, anchor = found
         named = self._anchor(anchor)
-        return None if named is None else (relation, anchor, fill(self.rng.choice(words.RELATIONS[relation]), named))
+        return None if named is None else (relation, anchor, fill(self.rng.choice(grammar.RELATIONS[relation]), named))
 
     def _anchor(self, thing: int) -> Text | None:
         mention = self.namer.exactly(thing)
@@ -345,4 +343,4 @@ class Speaker:
         mention, scale = self.namer.by_noun(thing), self.rng.choice(["left", "right", "big", "small", "near", "tall"])
         if self.rng.random() < 0.7 or self.facts.ranked(list(mention.fits), scale) != thing:
             return None
-        return f"the {self.rng.choice(words.EXTREMES[scale][0])} " + mention.text("anchor")
+        return f"the {self.rng.choice(grammar.EXTREMES[scale][0])} " + mention.text("anchor")

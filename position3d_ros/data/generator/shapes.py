@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +16,7 @@ _SIDES = 28
 @dataclass(frozen=True, eq=False)
 class Mesh:
     vertices: np.ndarray  # [V, 3]
-    faces: np.ndarray  # [F, 3]
+    faces: np.ndarray  # [F, 4]: three vertices, and the part whose colour the face takes
 
     def moved(self, offset: ArrayLike = (0, 0, 0), rotation: np.ndarray | None = None) -> "Mesh":
         """Rotated, then shifted."""
@@ -29,9 +31,31 @@ class Mesh:
         return self.moved(-np.array([*(low + high)[:2] / 2, low[2]]))
 
     def __add__(self, other: "Mesh") -> "Mesh":
-        return Mesh(
-            np.vstack([self.vertices, other.vertices]), np.vstack([self.faces, other.faces + len(self.vertices)])
-        )
+        shifted = other.faces + np.array([1, 1, 1, 0]) * len(self.vertices)
+        return Mesh(np.vstack([self.vertices, other.vertices]), np.vstack([self.faces, shifted]))
+
+    def as_part(self, part: int) -> "Mesh":
+        return Mesh(self.vertices, np.column_stack([self.faces[:, :3], np.full(len(self.faces), part)]))
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        return np.ptp(self.vertices, axis=0)
+
+    def resized(self, size: ArrayLike) -> "Mesh":
+        """Grounded, and stretched to `size`."""
+        return self.grounded().scaled(size / self.size.clip(1e-6))
+
+    def crumpled(self, rng: Generator, depth: float, period: float) -> "Mesh":
+        """With smooth dents, about `depth` deep and `period` apart."""
+        waves = np.sin(self.vertices @ rng.normal(0, 4 / period, (3, 6)) + rng.uniform(0, 7, 6))
+        return Mesh(self.vertices + waves @ rng.normal(0, depth / 2, (6, 3)), self.faces)
+
+
+_SIDES_OF_CUBE = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+_CUBE = Mesh(
+    np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0, 1)))),
+    np.pad(_SIDES_OF_CUBE[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3), ((0, 0), (0, 1))),
+)
 
 
 def turn(axes: str, *degrees: float) -> np.ndarray:
@@ -39,12 +63,21 @@ def turn(axes: str, *degrees: float) -> np.ndarray:
     return Rotation.from_euler(axes, degrees if len(degrees) > 1 else degrees[0], degrees=True).as_matrix()
 
 
-def _skin(rings: np.ndarray) -> Mesh:
+def skin(rings: np.ndarray) -> Mesh:
     """Join rings [R, S, 3] into a tube."""
     index = np.arange(rings.size // 3).reshape(rings.shape[:2])
     a, b = index[:-1], index[1:]
     c, d = np.roll(b, -1, 1), np.roll(a, -1, 1)
-    return Mesh(rings.reshape(-1, 3), np.stack([a, b, c, a, c, d], -1).reshape(-1, 3))
+    return Mesh(rings.reshape(-1, 3), np.stack([a, b, c, 0 * a, a, c, d, 0 * a], -1).reshape(-1, 4))
+
+
+def pad(size: ArrayLike, puff: float = 0.5) -> Mesh:
+    """A rectangle, sealed at its edges and filled between them. With `puff` near 0 it is flat on top."""
+    x, y = np.meshgrid(np.linspace(-1, 1, 12), np.sin(np.linspace(-np.pi / 2, np.pi / 2, 9)), indexing="ij")
+    x = np.sin(x * np.pi / 2)
+    z = ((1 - x**2) * (1 - y**2)).clip(0) ** puff
+    top = np.stack([x, y, z], -1)
+    return skin(np.concatenate([top, top[:, ::-1] * [1, 1, -1]], 1)).resized(size)
 
 
 def lathe(profile: ArrayLike, squareness: float = 2.0) -> Mesh:
@@ -53,13 +86,11 @@ def lathe(profile: ArrayLike, squareness: float = 2.0) -> Mesh:
     angle = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False) + np.pi / 4
     cos, sin = np.cos(angle), np.sin(angle)
     radius = radius / (np.abs(cos) ** squareness + np.abs(sin) ** squareness) ** (1 / squareness)
-    return _skin(np.stack([radius * cos, radius * sin, height + 0 * cos], -1))
+    return skin(np.stack([radius * cos, radius * sin, height + 0 * cos], -1))
 
 
 def cuboid(size: ArrayLike) -> Mesh:
-    square = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
-    rings = [np.column_stack([square * width, np.full(4, z)]) for width, z in [(0, 0), (1, 0), (1, 1), (0, 1)]]
-    return _skin(np.array(rings)).scaled(size)
+    return _CUBE.scaled(size)
 
 
 def cylinder(radius: float, height: float) -> Mesh:
@@ -78,7 +109,7 @@ def arc(radius: float, degrees: float, thickness: ArrayLike) -> Mesh:
     around = np.linspace(0, 2 * np.pi, 10, endpoint=False)
     tube = np.broadcast_to(thickness, 9)[:, None]
     reach = radius + tube * np.cos(around)
-    return _skin(np.stack([reach * np.cos(along), reach * np.sin(along), tube * np.sin(around)], -1))
+    return skin(np.stack([reach * np.cos(along), reach * np.sin(along), tube * np.sin(around)], -1))
 
 
 def vessel(bottom: float, top: float, height: float, bulge: float = 1.0, squareness: float = 2.0) -> Mesh:
@@ -103,12 +134,30 @@ def _block(rng: Generator) -> Mesh:
 
 def _carton(rng: Generator) -> Mesh:
     size = rng.uniform([0.06, 0.05, 0.12], [0.1, 0.075, 0.22])
-    return cuboid(size) + cylinder(0.013, 0.015).moved([size[0] / 5, 0, size[2]])
+    return cuboid(size) + cylinder(0.013, 0.015).moved([size[0] / 5, 0, size[2]]).as_part(1)
 
 
 def _packet(rng: Generator) -> Mesh:
-    mesh = ellipsoid(rng.uniform([0.09, 0.06, 0.02], [0.24, 0.16, 0.06]), rng.uniform(3, 8))
-    return Mesh(mesh.vertices + rng.normal(0, 0.0015, mesh.vertices.shape), mesh.faces)
+    mesh = pad(rng.uniform([0.09, 0.06, 0.012], [0.27, 0.18, 0.06]), rng.uniform(0.15, 0.7))
+    return mesh.crumpled(rng, rng.uniform(0, 0.004), rng.uniform(0.05, 0.15))
+
+
+def _card(rng: Generator) -> Mesh:
+    """Flat goods, some in a blister."""
+    size = rng.uniform([0.08, 0.05, 0.004], [0.24, 0.16, 0.016])
+    blister = pad(size * [0.7, 0.6, 0] + [0, 0, rng.uniform(0.015, 0.035)], 0.15).as_part(1)
+    return cuboid(size) + blister if rng.random() < 0.4 else cuboid(size)
+
+
+def _cloth(rng: Generator) -> Mesh:
+    mesh = pad(rng.uniform([0.1, 0.08, 0.02], [0.26, 0.18, 0.07]), 0.3)
+    return mesh.crumpled(rng, rng.uniform(0.004, 0.012), rng.uniform(0.08, 0.2))
+
+
+def _tub(rng: Generator) -> Mesh:
+    r = rng.uniform(0.05, 0.1)
+    mesh = vessel(r * rng.uniform(0.7, 0.95), r, rng.uniform(0.04, 0.11), 0.7, rng.uniform(3, 8))
+    return mesh.scaled([1, rng.uniform(0.6, 1), 1])
 
 
 def _can(rng: Generator) -> Mesh:
@@ -183,14 +232,14 @@ def _pen(rng: Generator) -> Mesh:
 
 def _hammer(rng: Generator) -> Mesh:
     handle = _pen(rng).scaled([1.3, 1, 1]).moved([0, 0, 0.012])
-    return handle + cuboid(rng.uniform([0.02, 0.04, 0.012], [0.05, 0.11, 0.03]))
+    return handle + cuboid(rng.uniform([0.02, 0.04, 0.012], [0.05, 0.11, 0.03])).as_part(1)
 
 
 def _drill(rng: Generator) -> Mesh:
     h, r = rng.uniform([0.11, 0.023], [0.17, 0.032])
     barrel = lathe([(0, 0), (r, 0.01), (r, 0.12), (0.7 * r, 0.13), (0.6 * r, 0.17), (0, 0.175)])
     grip = cylinder(0.02, h).moved(rotation=turn("y", rng.uniform(0, 12)))
-    return cuboid([0.09, 0.06, rng.uniform(0.03, 0.05)]) + grip + barrel.moved([-0.05, 0, h], turn("y", 90))
+    return cuboid([0.09, 0.06, rng.uniform(0.03, 0.05)]).as_part(1) + grip + barrel.moved([-0.05, 0, h], turn("y", 90))
 
 
 def _toy(rng: Generator) -> Mesh:
@@ -201,7 +250,7 @@ def _toy(rng: Generator) -> Mesh:
         part = rng.uniform([0.1, 0.15, 0.4], [0.55, 0.55, 0.9]) * size.max()
         limb = cuboid(part * [0.5, 1, 1]) if rng.random() < 0.3 else ellipsoid(part)
         root = (rng.uniform(-0.35, 0.35, 3) + np.array([0, 0, 0.5])) * size
-        mesh += limb.moved(root, turn("yz", rng.uniform(0, 115), rng.uniform(0, 360)))
+        mesh += limb.moved(root, turn("yz", rng.uniform(0, 115), rng.uniform(0, 360))).as_part(int(rng.integers(3)))
     return mesh
 
 
@@ -215,6 +264,7 @@ class Shape:
     hollow: bool = False
     printed: float = 0.3  # the chance of a many-coloured print
     colours: tuple[str, ...] = ()  # empty: any
+    glass: float = 0.0  # the chance that it is clear
 
 
 SHAPES = {
@@ -223,15 +273,18 @@ SHAPES = {
     "block": Shape(_block, 1, carries=True),
     "carton": Shape(_carton, 1, topples=0.2, printed=0.95),
     "packet": Shape(_packet, 1.2, carries=True, printed=0.9),
+    "card": Shape(_card, 0.7, carries=True, printed=0.95),
+    "cloth": Shape(_cloth, 0.4),
+    "tub": Shape(_tub, 0.7, flips=0.15, hollow=True, glass=0.1),
     "can": Shape(_can, 3.5, topples=0.15, carries=True, printed=0.9),
     "tin": Shape(_tin, 1.2, carries=True, printed=0.8),
-    "bottle": Shape(_bottle, 3, topples=0.25, printed=0.75),
+    "bottle": Shape(_bottle, 3, topples=0.25, printed=0.75, glass=0.15),
     "jar": Shape(_jar, 0.8, topples=0.1, carries=True, printed=0.8),
-    "cup": Shape(_cup, 1.2, topples=0.08, flips=0.1, hollow=True),
+    "cup": Shape(_cup, 1.2, topples=0.08, flips=0.1, hollow=True, glass=0.2),
     "mug": Shape(_mug, 2, topples=0.05, flips=0.05, hollow=True),
     "bowl": Shape(_bowl, 2.2, flips=0.2, carries=True, hollow=True, printed=0.2),
     "plate": Shape(_plate, 0.5, carries=True, hollow=True),
-    "vase": Shape(_vase, 0.4),
+    "vase": Shape(_vase, 0.4, glass=0.2),
     "ball": Shape(_ball, 0.5),
     "fruit": Shape(_fruit, 0.8, printed=0, colours=("red", "green", "orange", "yellow")),
     "banana": Shape(_banana, 0.6, printed=0, colours=("yellow",)),

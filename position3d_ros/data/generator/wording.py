@@ -4,22 +4,28 @@ import random
 from dataclasses import dataclass, replace
 
 from position3d_ros.data.dataset import Phrase
+from position3d_ros.data.generator import grammar
 from position3d_ros.data.generator import vocabulary as words
 
-_TYPO_SHARE = 0.03
+_TYPO_SHARE = 0.12
+_KEYS = "qwertyuiopasdfghjklzxcvbnm"
 
 
 @dataclass(frozen=True)
 class Text:
     text: str = ""
     phrases: tuple[Phrase, ...] = ()
+    count: int = 0  # of the things that it asks for, if it states one
+
+    def __bool__(self) -> bool:
+        return bool(self.text)
 
     def __add__(self, other: "Text | str") -> "Text":
         if isinstance(other, str):
-            return Text(self.text + other, self.phrases)
+            return Text(self.text + other, self.phrases, self.count)
         shift = len(self.text)
-        moved = (replace(phrase, start=phrase.start + shift, end=phrase.end + shift) for phrase in other.phrases)
-        return Text(self.text + other.text, (*self.phrases, *moved))
+        moved = (Phrase(p.start + shift, p.end + shift, p.role, p.fits, p.resembles, p.colour) for p in other.phrases)
+        return Text(self.text + other.text, (*self.phrases, *moved), self.count or other.count)
 
     def __radd__(self, other: str) -> "Text":
         return Text(other) + self
@@ -40,22 +46,34 @@ def request(rng: random.Random, wanted: Text) -> Text:
     if draw < 0.42:
         return wanted
     if draw > 0.93:  # with a noun that names nothing in view
-        return fill(rng.choice(words.ERRANDS + words.DELIVERIES).replace("#", rng.choice(words.NOUNS)), wanted)
+        return fill(rng.choice(grammar.ERRANDS + grammar.DELIVERIES).replace("#", rng.choice(words.NOUNS)), wanted)
     if draw > 0.85:
-        return fill(rng.choice(words.STATEMENTS), wanted)
-    order = fill(rng.choice(words.ORDERS), wanted)
-    return fill(rng.choice(words.QUESTIONS), order) if draw > 0.7 else order
+        return fill(rng.choice(grammar.STATEMENTS), wanted)
+    order = fill(rng.choice(grammar.ORDERS), wanted)
+    return fill(rng.choice(grammar.QUESTIONS), order) if draw > 0.7 else order
 
 
 def polish(rng: random.Random, text: Text) -> Text:
     """Add what people add: a greeting, thanks, a full stop, a slip of the finger."""
     if text.text[-1] not in ".?":
         if rng.random() < 0.1:
-            text += rng.choice([" ", ", "]) + rng.choice(words.CLOSERS)
+            text += rng.choice([" ", ", "]) + rng.choice(grammar.CLOSERS)
         text += rng.choice(["", "", "", "", ".", ".", "!"])
     if rng.random() < 0.05:
-        text = rng.choice(words.OPENERS) + ", " + text
+        text = rng.choice(grammar.OPENERS) + ", " + text
+    return _mistyped(rng, text) if rng.random() < _TYPO_SHARE else text
+
+
+def _mistyped(rng: random.Random, text: Text) -> Text:
+    """Within a word, two letters are swapped, or one is dropped, doubled or the next key's."""
     at = rng.randrange(len(text.text))
-    if rng.random() < _TYPO_SHARE and text.text[at : at + 2].isalpha():
-        text = replace(text, text=text.text[:at] + text.text[at : at + 2][::-1] + text.text[at + 2 :])
-    return text
+    letters = text.text[at : at + 4]
+    if len(letters) < 4 or not set(letters) <= set(_KEYS):
+        return text
+    one, other = letters[1], letters[2]
+    typed = rng.choice([other + one, one, other, one + one + other, _KEYS[_KEYS.index(one) - 1] + other])
+    shift = len(typed) - 2
+    phrases = (
+        replace(p, start=p.start + shift * (p.start > at), end=p.end + shift * (p.end > at)) for p in text.phrases
+    )
+    return Text(text.text[: at + 1] + typed + text.text[at + 3 :], tuple(phrases), text.count)

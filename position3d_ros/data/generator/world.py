@@ -1,16 +1,22 @@
-"""A table in a room, and objects dropped onto it. The table's top is z = 0, and the viewer stands at -y."""
+"""Objects dropped onto a table, a shelf or a floor, or into a bin. That is z = 0, and the viewer stands at -y."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
+from position3d_ros.data.generator.assets import Asset
 from position3d_ros.data.generator.paint import Paint, object_paint, shade, surface_paint
-from position3d_ros.data.generator.shapes import SHAPES, Mesh, cuboid, cylinder, turn, vessel
+from position3d_ros.data.generator.shapes import SHAPES, Mesh, Shape, cuboid, cylinder, turn, vessel
 from position3d_ros.scene.colours import COLOUR_NAMES
 
 _CELL = 0.005  # m, of the height map
 _CELLS = 400
+_STYLES = {"apart": 0.27, "close": 0.27, "heap": 0.17, "bin": 0.14, "shelf": 0.08, "rows": 0.07}
+_FLAT = ("packet", "card", "book", "cloth", "box")
+_MODELLED = Shape(lambda _: cuboid(1), 0, topples=0.25)  # how a thing behaves that is none of SHAPES
+_MODELLED_SHARE = 0.3
+_PORTABLE = 0.45  # m; a larger model becomes a toy
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,7 @@ class Body:
     pose: str = "standing"  # or "lying", or "upside down"
     rests_on: int = -1  # the index of the body below
     inside: bool = False  # whether that body holds it
+    clear: bool = False
 
     def placed(self) -> Mesh:
         return self.mesh.moved(self.position, self.rotation)
@@ -38,7 +45,24 @@ def make_object(rng: Generator, name: str, colour: str | None = None, plain: boo
     mesh = shape.build(rng).grounded()
     colour = colour or str(rng.choice(shape.colours or COLOUR_NAMES))
     paint = object_paint(rng, colour, mesh.vertices, not plain and rng.random() < shape.printed)
-    return Body(name, mesh, paint, np.zeros(3), np.eye(3), colour=colour, rests_on=0)
+    clear = not plain and rng.random() < shape.glass
+    return Body(name, mesh, paint, np.zeros(3), np.eye(3), colour=None if clear else colour, rests_on=0, clear=clear)
+
+
+def _modelled_object(rng: Generator, assets: tuple[Asset, ...]) -> Body:
+    """Mostly a thing that one hand can lift. Some are toy furniture, animals and vehicles."""
+    toy = rng.random() < 0.25
+    fitting = [
+        a for a in assets if (a.mesh.size.max() > _PORTABLE) == toy and a.mesh.size.min() > a.mesh.size.max() / 12
+    ]
+    asset = (fitting or assets)[rng.integers(len(fitting or assets))]
+    length = rng.uniform(0.08, 0.26) if toy else np.clip(asset.mesh.size.max() * rng.uniform(0.7, 1.1), 0.06, 0.3)
+    mesh = asset.mesh.scaled(length / asset.mesh.size.max() * rng.uniform(0.85, 1.15, 3))
+    colour = str(rng.choice(COLOUR_NAMES))
+    paint = object_paint(rng, colour, mesh.vertices, rng.random() < 0.4)
+    body = Body("toy" if toy else asset.name, mesh, paint, np.zeros(3), np.eye(3), colour=colour, rests_on=0)
+    own = Paint(asset.colours[0], trim=tuple(asset.colours[1:]))
+    return replace(body, paint=own, colour=None) if rng.random() < 0.4 else body
 
 
 def make_table(rng: Generator, reach: float) -> Body:
@@ -50,35 +74,77 @@ def make_table(rng: Generator, reach: float) -> Body:
     return Body("table", top, surface_paint(rng, np.zeros(3)), np.zeros(3), turn("z", rng.normal(0, 12)), "support")
 
 
-def make_world(rng: Generator) -> tuple[list[Body], float]:
-    """The bodies of one scene, the table first, and the radius that its objects fill."""
-    style = rng.choice(["apart", "close", "heap", "bin"], p=[0.42, 0.33, 0.18, 0.07])
-    count = int(rng.integers(3, 13) if style in ("apart", "close") else rng.integers(6, 19))
-    reach = np.sqrt(count) * (rng.uniform(0.085, 0.15) if style == "apart" else rng.uniform(0.055, 0.085))
-    bodies = [make_table(rng, reach + 0.1)]
+def make_world(rng: Generator, assets: tuple[Asset, ...]) -> tuple[list[Body], float, str]:
+    """The bodies of one scene with the table first, the radius that its objects fill, and its style."""
+    style = str(rng.choice(list(_STYLES), p=list(_STYLES.values())))
+    count = int(rng.integers(3, 15) if style in ("apart", "close", "shelf") else rng.integers(6, 22))
+    reach = np.sqrt(count) * (rng.uniform(0.085, 0.15) if style == "apart" else rng.uniform(0.05, 0.085))
+    on_floor = style != "shelf" and rng.random() < 0.08
+    bodies = [make_table(rng, 4 if on_floor else reach + 0.1)]
+    if on_floor:
+        bodies = [replace(bodies[0], name="floor")]
     if style == "bin":
-        reach = min(reach, 0.2)
-        tub = vessel(reach + 0.1, reach + 0.13, rng.uniform(0.08, 0.2), squareness=12)
+        reach = min(reach, rng.uniform(0.1, 0.2))
+        tub = vessel(reach + 0.1, reach + 0.13, rng.uniform(0.06, 0.22), squareness=12)
         bodies.append(Body("bin", tub, Paint(shade(rng)), np.zeros(3), np.eye(3), "support", rests_on=0))
     pile = Pile(bodies, reach)
-    for body in _pick_objects(rng, count):
-        pile.add(rng, body, style)
-    return bodies + _surroundings(rng, bodies[0]), float(reach)
+    objects = _pick_objects(rng, assets, count, 0.6 * (style in ("bin", "heap") and rng.random() < 0.6))
+    if style == "rows" or (style == "shelf" and rng.random() < 0.5):
+        _line_up(rng, pile, objects)
+    else:
+        for body in objects:
+            pile.add(rng, body, "close" if style == "shelf" else style)
+    if style == "shelf":
+        bodies += _shelf(rng, bodies, reach)
+    return bodies + _surroundings(rng, bodies[0], assets), float(reach), style
 
 
-def _pick_objects(rng: Generator, count: int) -> list[Body]:
+def _pick_objects(rng: Generator, assets: tuple[Asset, ...], count: int, flat_share: float) -> list[Body]:
     """Shapes repeat, so that there are look-alikes to tell apart."""
     shares = np.array([shape.share for shape in SHAPES.values()])
     objects: list[Body] = []
     while len(objects) < count:
         draw = rng.random()
-        if objects and draw < 0.35:
+        if objects and draw < 0.3:
             other = objects[rng.integers(len(objects))]
-            objects.append(other if draw < 0.1 else make_object(rng, other.name))
+            objects.append(other if draw < 0.1 or other.name not in SHAPES else make_object(rng, other.name))
+        elif rng.random() < flat_share:
+            objects.append(make_object(rng, str(rng.choice(_FLAT))))
+        elif assets and rng.random() < _MODELLED_SHARE:
+            objects.append(_modelled_object(rng, assets))
         else:
             objects.append(make_object(rng, str(rng.choice(list(SHAPES), p=shares / shares.sum()))))
     # Wide things go down first.
-    return sorted(objects, key=lambda body: -np.ptp(body.mesh.vertices[:, :2], axis=0).prod() * rng.uniform(0.2, 1))
+    return sorted(objects, key=lambda body: -body.mesh.size[:2].prod() * rng.uniform(0.2, 1))
+
+
+def _line_up(rng: Generator, pile: "Pile", objects: list[Body]) -> None:
+    """As in a shop: side by side, several of each, with the tall ones at the back."""
+    x, y, deepest, gap = -pile.reach, pile.reach * 0.85, 0.0, rng.choice([0.003, 0.01, 0.04])
+    for body in sorted(objects[::2], key=lambda body: -body.mesh.size[2]):
+        width, depth, _ = body.mesh.size + gap + 0.1 * body.mesh.size[[1, 0, 2]]
+        for _ in range(rng.integers(1, 5)):
+            if x + width > pile.reach + 0.08:
+                x, y, deepest = -pile.reach, y - deepest, 0.0
+            if y - depth > -pile.reach - 0.08:
+                pile.add(rng, body, "plain", np.array([x + width / 2, y - depth / 2]))
+                x, deepest = x + width, max(deepest, depth)
+
+
+def _shelf(rng: Generator, bodies: list[Body], reach: float) -> list[Body]:
+    """The back and the sides around the objects, and the next board above them."""
+    corners = np.vstack([[[-reach, 0, 0], [reach, 0.1, 0.2]], *(body.placed().vertices for body in bodies[1:])])
+    (left, _, _), (right, back, top) = corners.min(0), corners.max(0) + rng.uniform(0, [0.1, 0.03, 0.2])
+    width, middle, paint = right - left + 0.02, (left + right) / 2, bodies[0].paint
+    boards = [
+        cuboid([width, 0.02, top + 0.5]).moved([middle, back + 0.01, 0]),
+        cuboid([width, back, 0.02]).moved([middle, back / 2, top]),
+        *(
+            cuboid([0.02, back + reach, top + 0.5]).moved([x, (back - reach) / 2, 0])
+            for x in (left - 0.01, right + 0.01)
+        ),
+    ]
+    return [Body("wall", board, paint, np.zeros(3), np.eye(3), "structure") for board in boards]
 
 
 class Pile:
@@ -89,13 +155,13 @@ class Pile:
         self.height = np.full((_CELLS, _CELLS), 0.005 * (len(bodies) - 1))
         self.owner = np.full((_CELLS, _CELLS), len(bodies) - 1)
 
-    def add(self, rng: Generator, body: Body, style: str) -> None:
-        """In the style "plain", everything stands upright on the table, clear of the rest."""
-        shape, draw = SHAPES[body.name], 1 if style == "plain" else rng.random()
+    def add(self, rng: Generator, body: Body, style: str, spot: np.ndarray | None = None) -> None:
+        """In the style "plain", everything stands upright on the table, clear of the rest; at a `spot`, square too."""
+        shape, draw = SHAPES.get(body.name, _MODELLED), 1 if style == "plain" else rng.random()
         topples = shape.topples * (2 if style == "bin" else 1)
         pose = "lying" if draw < topples else "upside down" if draw < topples + shape.flips else "standing"
         tip = turn("x", {"standing": 0, "lying": 90, "upside down": 180}[pose])
-        yaw = turn("z", rng.uniform(0, 360) if rng.random() < 0.7 else rng.normal(0, 10))
+        yaw = turn("z", rng.uniform(0, 360) if rng.random() < 0.7 and spot is None else rng.normal(0, 7))
         tipped = body.mesh.moved(rotation=tip)
         low, high = tipped.vertices.min(0), tipped.vertices.max(0)
         half = (high - low)[:2] / 2
@@ -104,7 +170,7 @@ class Pile:
             grid = grid[np.hypot(*grid.T) < 1]
         footprint = (grid * half) @ yaw[:2, :2].T
 
-        spot = self._find_spot(rng, footprint, style)
+        spot = self._find_spot(rng, footprint, style) if spot is None else spot
         if spot is None:
             return
         cells = self._cells(footprint + spot)
@@ -142,7 +208,7 @@ class Pile:
 
     def _find_spot(self, rng: Generator, footprint: np.ndarray, style: str) -> np.ndarray | None:
         objects = self.bodies[self.fixtures :]
-        carriers = [body for body in objects if SHAPES[body.name].carries and style != "plain"]
+        carriers = [body for body in objects if SHAPES.get(body.name, _MODELLED).carries and style != "plain"]
         heaped = style in ("heap", "bin")
         for _ in range(25):
             if carriers and rng.random() < (0.1 if style == "apart" else 0.25):
@@ -171,7 +237,7 @@ class Pile:
         return None
 
 
-def _surroundings(rng: Generator, table: Body) -> list[Body]:
+def _surroundings(rng: Generator, table: Body, assets: tuple[Asset, ...]) -> list[Body]:
     """The floor, the table's legs, walls, and furniture with things on it."""
     low, high = table.mesh.vertices.min(0), table.mesh.vertices.max(0)
     floor = -rng.uniform(0.3, 0.9)
@@ -197,7 +263,8 @@ def _surroundings(rng: Generator, table: Body) -> list[Body]:
         spot = np.array([np.cos(angle), np.sin(angle)]) * (np.abs([low, high])[:, :2].max() + rng.uniform(0.45, 1.3))
         if rng.random() < 0.5:  # a chair, a machine or a heap: a large irregular thing
             thing = make_object(rng, str(rng.choice(["toy", "toy", "drill", "vase", "bowl"])))
-            mesh = thing.mesh.scaled(size / np.ptp(thing.mesh.vertices, axis=0)).moved([*spot, floor])
+            shape = assets[rng.integers(len(assets))].mesh if assets and rng.random() < 0.7 else thing.mesh
+            mesh = shape.resized(size).moved([*spot, floor])
             bodies.append(replace(fixture("furniture", mesh), paint=Paint(shade(rng))))
             continue
         bodies.append(fixture("furniture", cuboid(size).moved([*spot, floor])))

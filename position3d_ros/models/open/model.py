@@ -21,19 +21,24 @@ from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.checkpoints import load_network, read_tensors
 from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.nn.text_encoder import MAX_PIECES, TextEncoder
-from position3d_ros.scene.appearance import Appearance, CropAppearance, LabelAppearance
+from position3d_ros.scene.appearance import Appearance, CropAppearance, LabelAppearance, RoomAppearance
 from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.extent import joined_box
-from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
+from position3d_ros.scene.grouping import Grouping, GroupingConfig, GroupingNetwork
 from position3d_ros.scene.layout import Layout
+from position3d_ros.scene.rooms.frame import is_room
+from position3d_ros.scene.rooms.network import RoomConfig, RoomNetwork
+from position3d_ros.scene.rooms.segmentation import segment_room
 from position3d_ros.scene.scan import Superpoints
 from position3d_ros.scene.scene import Scene
-from position3d_ros.scene.segmentation import segment
+from position3d_ros.scene.segmentation import Segmentation, segment
 from position3d_ros.scene.stopwatch import Stopwatch
+from position3d_ros.scene.viewer import find_viewer
 
 NAME = "position3d-open"
 SHIPPED_FOLDER = Path(__file__).parents[2] / "weights" / NAME
-GROUPING_FILE = "grouping.safetensors"
+GROUPING_FILES = ("grouping-1.safetensors", "grouping-2.safetensors")
+ROOMS_FILE = "rooms.safetensors"
 DECODER_FILE = "decoder.safetensors"
 REFERENCE_FILE = "reference.safetensors"
 _MAX_PHRASES = 12  # each costs a pass of the large text encoder
@@ -45,19 +50,29 @@ class Encoding(NamedTuple):
     tokens: EncodedScene
 
 
+def load_grouping(folder: Path, device: torch.device) -> Grouping:
+    return Grouping(
+        [load_network(folder / name, GroupingNetwork, GroupingConfig).to(device) for name in GROUPING_FILES]
+    )
+
+
 class OpenModel:
     def __init__(self, folder: Path, device: torch.device) -> None:
         self.device = device
-        self.grouping = load_network(folder / GROUPING_FILE, GroupingNetwork, GroupingConfig).to(device)
+        self.grouping = load_grouping(folder, device)
+        self.rooms = load_network(folder / ROOMS_FILE, RoomNetwork, RoomConfig).to(device)
         self.network = load_network(folder / DECODER_FILE, OpenNetwork, OpenConfig).to(device)
         self.reference = read_tensors(folder / REFERENCE_FILE)[0]["nouns"].to(device, torch.float32)
         self.text_encoder = TextEncoder(device)
         self.image_encoder = ImageTextEncoder(device)
 
     def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
-        stopwatch = Stopwatch()
-        found = segment(cloud, self.grouping, stopwatch)
-        appearance = CropAppearance(self.image_encoder, self.reference, found.views)
+        stopwatch, viewer = Stopwatch(), find_viewer(cloud)
+        if is_room(cloud, viewer):
+            found = segment_room(cloud, viewer.level_axes(self.grouping.up_of(cloud, viewer)), self.rooms, stopwatch)
+        else:
+            found = segment(cloud, viewer, self.grouping, stopwatch)
+        appearance = self._appearance(found)
         stopwatch.lap("appearance")
         encoding = Encoding(appearance, found.layout, self._tokens(found.layout))
         stopwatch.lap("proxies")
@@ -65,6 +80,13 @@ class OpenModel:
         return Scene(
             cloud, found.viewpoint, found.axes, found.point_segment, found.truncated, box, encoding, stopwatch.laps
         )
+
+    def _appearance(self, found: Segmentation) -> Appearance:
+        crops = CropAppearance(self.image_encoder, self.reference, list(found.views.values())) if found.views else None
+        if found.meanings is None:
+            assert crops
+            return crops
+        return RoomAppearance(self.text_encoder, found.meanings, found.layout, crops, list(found.views))
 
     def encode_objects(self, detections: Detections) -> Scene:
         layout, box = detections.layout, partial(joined_box, detections.boxes, detections.axes)
@@ -100,7 +122,9 @@ class OpenModel:
         explain = partial(layer_maps, decoded.layers, int(confidence.argmax()), partial(_to_cloud, scene))
         named = matches[[span.role == "target" for span in spans]]
         fit = expit(named.max(0)) if len(named) else None
-        return Prediction(masks, confidence, bool(decoded.several[0] > 0), explain, fit=fit)
+        counts = decoded.number[0].softmax(0)
+        count = int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
+        return Prediction(masks, confidence, count > 0, explain, fit=fit, count=count * (count > 1))
 
 
 def _to_cloud(scene: Scene, position: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-PHRASE_ROLES = ("target", "anchor", "excluded", "place")
+PHRASE_ROLES = ("target", "anchor", "excluded", "place", "view")
 TAGS = 1 + 2 * len(PHRASE_ROLES)  # outside, then "begins" and "continues" for each role
-# A match channel holds the first phrase of its role or, where a role has two channels, all the later ones.
-CHANNELS = ("target", "anchor", "anchor", "target", "excluded", "place")
+# A role's phrases take its match channels in turn, and its last channel holds all the later ones.
+CHANNELS = ("target", "anchor", "anchor", "anchor", "view", "target", "excluded", "place")
 
 
 class Span(NamedTuple):
@@ -22,7 +22,7 @@ def channels_of(spans: Sequence[Span]) -> list[int]:
     channels: list[int] = []
     for span in spans:
         own = [channel for channel, role in enumerate(CHANNELS) if role == span.role]
-        channels.append(own[-1] if own[0] in channels else own[0])
+        channels.append(next((channel for channel in own if channel not in channels), own[-1]))
     return channels
 
 

@@ -1,5 +1,7 @@
 """Sparse convolution on any device, with nothing to build. Weights are (out, k, k, k, in)."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -8,6 +10,9 @@ from torch.nn import functional as F
 
 from position3d_ros.nn.sparse import cpu_kernel
 from position3d_ros.nn.sparse.grid import Grid
+
+_GATHERED = 2**27  # numbers at once
+_WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}  # by their bytes
 
 
 def submanifold(features: Tensor, weight: Tensor, grid: Grid) -> Tensor:
@@ -61,15 +66,29 @@ def _is_compiled(features: Tensor) -> bool:
 def _multiply(features: Tensor, kernel: Tensor, table: Tensor) -> Tensor:
     if _is_compiled(features):
         return cpu_kernel.multiply(features, kernel, table)
-    # A missing neighbour reads a row of zeros. That wastes products, but needs no atomics and no synchronisation.
-    padded, result = F.pad(features, (0, 0, 0, 1)), features.new_zeros(table.shape[1], kernel.shape[2])
-    for cell, matrix in zip(table, kernel, strict=True):
-        result.addmm_(padded[cell], matrix)
-    return result
+    matrix = kernel.flatten(0, 1)
+    return torch.cat([columns @ matrix for columns in _gathered(features, table)])
 
 
 def _kernel_gradient(features: Tensor, gradient: Tensor, table: Tensor) -> Tensor:
     if _is_compiled(features):
         return cpu_kernel.kernel_gradient(features, gradient, table)
-    padded = F.pad(features, (0, 0, 0, 1))
-    return torch.stack([padded[cell].T @ gradient for cell in table])
+    rows = zip(_gathered(features, table), gradient.split(_rows(features, table)), strict=True)
+    return torch.stack([columns.T @ part for columns, part in rows]).sum(0).unflatten(0, (len(table), -1))
+
+
+def _gathered(features: Tensor, table: Tensor) -> Iterator[Tensor]:
+    """What each output reads, [outputs, K * C], some outputs at a time.
+
+    A missing neighbour reads a row of zeros. That wastes products, but needs no atomics and no synchronisation.
+    """
+    # CUDA spends a block of threads on each whole row that it gathers, however short. Wide words go many times faster.
+    word = _WORDS[math.gcd(features.shape[1] * features.element_size(), 16)]
+    padded = F.pad(features, (0, 0, 1, 0)).contiguous().view(word)
+    columns = torch.arange(padded.shape[1], device=padded.device)
+    for cells in (table.T + 1).long().contiguous().split(_rows(features, table)):
+        yield padded[cells[..., None], columns].flatten(1).contiguous().view(features.dtype)
+
+
+def _rows(features: Tensor, table: Tensor) -> int:
+    return _GATHERED // (len(table) * features.shape[1]) + 1

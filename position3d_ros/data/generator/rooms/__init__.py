@@ -1,0 +1,1 @@
+"""Furnished rooms, scanned as a handheld camera would."""

@@ -1,0 +1,45 @@
+"""Whether a cloud is a room, and where one stands in it."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.geometry.boxes import upright_box
+from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.voxels import view_samples, voxelise
+from position3d_ros.scene.viewer import Viewer, view_overlap
+
+EYE_HEIGHT = 1.5  # m
+_SAMPLES = 30_000
+_CELL, _LEAST_AREA = 0.15, 8.0  # m, and square metres of such cells
+_ONE_WAY = 0.7  # the length of the mean direction to what a camera sees, at least
+_ONE_VIEW = 0.15  # the overlap of a single view, at most
+_TABLE_RANGE = 2.0  # m, to the nearest quarter of the view, at most
+_CLOSE, _CLOSE_SHARE = 0.8, 0.25  # m; a scan of a workspace has so many of its points this near its middle
+_FINE = 0.012  # m between neighbouring points, at most, in such a scan
+
+
+def is_room(cloud: PointCloud, viewer: Viewer) -> bool:
+    """A camera's view is none, nor is a close scan of a workspace."""
+    if viewer.has_picture:
+        return False
+    valid = np.flatnonzero(cloud.valid())
+    chosen = np.random.default_rng(0).choice(valid, min(len(valid), _SAMPLES), replace=False)
+    sample = viewer.relative(cloud.select(chosen).xyz)
+    if np.sum(np.bincount(voxelise(sample, _CELL)[0]) > 1) * _CELL**2 < _LEAST_AREA:
+        return False
+    view, guessed = view_samples(sample), cloud.viewpoint is None and viewer.position.any()
+    if not guessed and np.linalg.norm(unit(view).mean(0)) > _ONE_WAY:
+        far = np.percentile(np.linalg.norm(view, axis=1), 25) > _TABLE_RANGE
+        return bool(far and view_overlap(sample[:6000], np.zeros(3)) > _ONE_VIEW)
+    # On a surface, the spacing falls with the root of the number of points.
+    spacing = 2 * np.median(KDTree(sample).query(sample[::30], [2])[0]) * np.sqrt(len(sample) / len(valid))
+    close = np.linalg.norm(sample - np.median(sample, axis=0), axis=1) < _CLOSE
+    return bool(spacing > _FINE or close.mean() < _CLOSE_SHARE)
+
+
+def room_frame(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a room's points [N, 3] with z up: its middle at eye height, and axes along its walls, as rows."""
+    axes = upright_box(xyz).rotation.T
+    low, high = np.percentile(xyz[:: 1 + len(xyz) // _SAMPLES] @ axes.T, [1, 99], axis=0)
+    return np.append((low + high)[:2] / 2, low[2] + EYE_HEIGHT) @ axes, axes

@@ -1,0 +1,82 @@
+"""From a room's cloud to its segments, their layout, their meanings and their views."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.voxels import group_members, group_sum
+from position3d_ros.scene.extent import measure
+from position3d_ros.scene.layout import ROLES, Layout
+from position3d_ros.scene.rooms.frame import room_frame
+from position3d_ros.scene.rooms.graph import build_room_graph
+from position3d_ros.scene.rooms.network import RoomNetwork, room_input
+from position3d_ros.scene.segmentation import Segmentation, segment_colours
+from position3d_ros.scene.segments import find_segments
+from position3d_ros.scene.stopwatch import Stopwatch
+from position3d_ros.scene.surface import Surface
+from position3d_ros.scene.views import View, render_view
+
+_CUT = 0.65
+_SCALE = 3.0  # of a table's tolerances
+_MAX_VIEWS = 32
+_MIN_VIEWED = 60  # voxels; a view of fewer shows nothing
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+def segment_room(cloud: PointCloud, level: np.ndarray, network: RoomNetwork, stopwatch: Stopwatch) -> Segmentation:
+    """`level` are any axes, as rows, whose last is up. Without a viewpoint, the viewer stands in the middle."""
+    valid = np.flatnonzero(cloud.valid())
+    points = cloud.select(valid)
+    middle, axes = room_frame(points.xyz[:: 1 + len(points) // 50_000].astype(np.float64) @ level.T)
+    middle, axes = middle @ level, axes @ level
+    xyz = (points.xyz - middle.astype(points.xyz.dtype)).astype(np.float32, copy=False) @ axes.T.astype(np.float32)
+    surface, graph, node = build_room_graph(xyz, points.rgb)
+    stopwatch.lap("superpoints")
+    same, roles, meanings = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))
+    segments = find_segments(graph, same, roles, _CUT, room=True)
+    stopwatch.lap("grouping")
+
+    count, kept = len(segments), segments.node_segment >= 0
+    sums = group_sum(
+        np.column_stack([meanings, np.ones(len(meanings))])[kept] * graph.voxels[kept, None],
+        segments.node_segment[kept],
+        count,
+    )
+    is_object = segments.roles[:, ROLES.index("object")] > 0.5
+    voxel_segment, seen, resting = measure(
+        surface, np.eye(3), segments.node_segment[node], is_object, _SCALE, strays=False
+    )
+    point_segment = np.full(len(cloud), -1)
+    point_segment[valid] = voxel_segment[surface.point_voxel]
+    colours = segment_colours(surface, voxel_segment, count) * (cloud.rgb is not None)
+    layout = Layout.of(seen, colours, segments.roles, segments.affinity, room=True)
+    stopwatch.lap("boxes")
+
+    viewed = np.flatnonzero(is_object & (sums[:, -1] >= _MIN_VIEWED))[: _MAX_VIEWS * (cloud.rgb is not None)]
+    members = group_members(voxel_segment, count)
+    views = {int(i): _view(surface, members[i], layout.facings[i]) for i in viewed}
+    stopwatch.lap("views")
+    viewpoint = middle if cloud.viewpoint is None else cloud.viewpoint
+    return Segmentation(
+        viewpoint,
+        axes,
+        point_segment,
+        [box.transformed(axes.T, middle) for box in resting],
+        np.zeros(count, bool),
+        replace(layout, centres=layout.centres + axes @ (middle - viewpoint)),
+        views,
+        sums[:, :-1] / sums[:, -1:],
+    )
+
+
+def _view(surface: Surface, voxels: np.ndarray, facing: np.ndarray) -> View:
+    """From a little above, and from the side that its surfaces face."""
+    own = surface.xyz[voxels]
+    centre, size = (own.min(0) + own.max(0)) / 2, float(np.linalg.norm(np.ptp(own, axis=0)))
+    flat = np.abs(surface.normals[voxels, 2]).mean()
+    eye = centre + max(1.4 * size, 0.9) * unit(np.append(-facing, 0.15 + 1.1 * flat))
+    around = np.flatnonzero(np.abs(surface.xyz - centre).max(1) < size + 0.3)
+    xyz = (surface.xyz[around] - eye).astype(np.float32)
+    return render_view(xyz, surface.rgb[around], np.isin(around, voxels), _UP, solid=False)
