@@ -58,7 +58,8 @@ class Grounder:
         """A scene of a detector's axis-aligned boxes, z up. An object's id is its index.
 
         centers, sizes: [N, 3], metres. colors: [N, 3], RGB from 0 to 255.
-        viewpoint: where "left" is seen from; by default the viewer looks along +y, so that left is -x.
+        viewpoint: where "left" is seen from; by default the viewer looks along +y, so that left is -x, or if the boxes
+        are a room's, stands in its middle and turns to what is meant.
         """
         return self.model.encode_objects(Detections.of(labels, centers, sizes, colors, viewpoint))
 

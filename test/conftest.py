@@ -41,7 +41,7 @@ def plain(tmp_path_factory):
     from position3d_ros.data.generator.generate import generate
 
     folder = tmp_path_factory.mktemp("plain")
-    generate(folder, scenes=4, seed=78, plain=True)
+    generate(folder, scenes=4, seed=78, style="plain")
     return folder
 
 

@@ -7,5 +7,5 @@ from position3d_ros.data.generator.generate import generate
 
 
 def run(options: Namespace) -> None:
-    generate(options.dir, options.scenes, options.seed, options.plain, options.rooms, options.furniture)
+    generate(options.dir, options.scenes, options.seed, options.style or "cluttered", options.rooms, options.furniture)
     print(f"{options.dir} holds {len(scene_names(options.dir)):,} scenes")

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -114,7 +115,9 @@ def _parser() -> argparse.ArgumentParser:
     generate.add_argument("--rooms", type=_at_least(0), default=0, metavar="N", help="default: none")
     generate.add_argument("--furniture", type=Path, metavar="DIR", help="Sweet Home 3D libraries, for real shapes")
     generate.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="default: %(default)s")
-    generate.add_argument("--plain", action="store_true", help="small, clean scenes for `train --preset small`")
+    style = partial(generate.add_mutually_exclusive_group().add_argument, action="store_const", dest="style")
+    style("--plain", const="plain", help="small, clean tabletops for `train --preset small`")
+    style("--twins", const="twins", help="tabletops with two identical things, to measure AMBIGUOUS on")
 
     train = commands.add_parser("train", help="train a model, or continue a stopped run")
     train.add_argument(

@@ -5,6 +5,9 @@ import numpy as np
 from position3d_ros.geometry.neighbours import unit
 
 _MAX_REPROJECTION_ERROR = 0.01  # of the picture's width
+_GRID_SAMPLES = 20_000
+_LEAST_STEP = 5e-5  # between the slopes of neighbouring pixels; less is rounding
+_LEAST_LINES, _LEAST_FILL = 30, 0.05  # of a grid: rows or columns, and the share of pixels with a point
 
 
 def pixel_rays(intrinsics: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -52,3 +55,25 @@ def fit_camera(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     projection *= np.sign(np.median(seen[:, 2]))
     centre = middle - spread * np.linalg.solve(projection[:, :3], projection[:, 3])
     return centre, look_at(projection[2, :3], -projection[1, :3])
+
+
+def pixel_grid(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The row and the column [N] of each of a pinhole camera's points, in its optical frame and in any order.
+
+    None if they lie on no such grid.
+    """
+    if xyz[:, 2].min() <= 0:
+        return None
+    indices = []
+    for axis in (1, 0):
+        slopes = xyz[:, axis].astype(np.float64) / xyz[:, 2]
+        steps = np.diff(np.sort(np.random.default_rng(0).choice(slopes, _GRID_SAMPLES)))
+        steps, span = steps[steps > _LEAST_STEP], np.ptp(slopes)
+        if len(steps) < _LEAST_LINES:
+            return None
+        places = (slopes - slopes.min()) * (np.rint(span / np.median(steps)) / span)
+        if np.abs(places - np.rint(places)).max() > 0.2:
+            return None
+        indices.append(np.rint(places).astype(np.int64))
+    rows, columns = indices
+    return (rows, columns) if (rows.max() + 1) * (columns.max() + 1) * _LEAST_FILL < len(xyz) else None

@@ -33,6 +33,7 @@ class Prediction:
     positive_above: float = 0.5  # the confidence that the network itself takes for even odds
     fit: np.ndarray | None = None  # [S], the probability that the target's phrase describes a token, wherever it is
     count: int = 0  # how many things the sentence asks for, if it says
+    found_above: float = 0.0  # a higher bar for FOUND than the usual one
 
 
 class Model(Protocol):

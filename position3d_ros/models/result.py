@@ -10,10 +10,10 @@ from position3d_ros.models.model import Prediction
 from position3d_ros.scene.pieces import separate_things
 from position3d_ros.scene.scene import Scene
 
-FOUND_SCORE = 0.75  # the least that an arm may act on
-FITS_SCORE = 0.5  # if the best and its rivals together fall short of this, nothing fits
-RIVAL_RATIO = 0.5  # a second candidate with this share of the best one's score is as good
-_COUNTED_SCORE = 0.25  # the least for one of a stated number, which itself is evidence
+FOUND_SCORE = 0.65  # the least that an arm may act on
+FITS_SCORE = 0.33  # if the best and its rivals together fall short of this, nothing fits
+RIVAL_RATIO = 0.4  # a second candidate with this share of the best one's score is as good
+_MEMBER_SCORE, _COUNTED_SCORE = 0.5, 0.25  # the least for one of several, and for one of a stated number
 MAX_ALTERNATIVES = 5
 _CANDIDATE_SCORE = 0.01
 _SAME_THING = 0.25  # two masks that share this much of the smaller one
@@ -62,22 +62,22 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     candidates = _merge(scene, prediction)
     scores = [score for score, _ in candidates]
     best, second = [*scores, 0.0, 0.0][:2]
-    count = 0
+    count, sure = 0, best >= max(FOUND_SCORE, prediction.found_above)
     if sum(score for score in scores if score >= RIVAL_RATIO * best) < FITS_SCORE:
         status, message = (
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
-    elif prediction.count and best >= FOUND_SCORE:
+    elif prediction.count and sure:
         last, beyond = [*scores, *[0.0] * (prediction.count + 1)][prediction.count - 1 : prediction.count + 1]
         if last >= _COUNTED_SCORE and beyond < RIVAL_RATIO * last:
             status, message, count = Status.FOUND, f"found {prediction.count} objects", prediction.count
         else:
-            fitting = sum(score >= FITS_SCORE for score in scores)
+            fitting = sum(score >= _MEMBER_SCORE for score in scores)
             status = Status.AMBIGUOUS
             message = f"the sentence asks for {prediction.count} objects, and {fitting} clearly fit; say which ones"
-    elif prediction.several and best >= FOUND_SCORE:
-        count = sum(score >= FITS_SCORE for score in scores)
+    elif prediction.several and sure:
+        count = sum(score >= _MEMBER_SCORE for score in scores)
         status, message = Status.FOUND, f"found {count} object{'s' * (count > 1)}"
     elif second >= RIVAL_RATIO * best:
         rivals = sum(score >= RIVAL_RATIO * best for score in scores)
@@ -85,7 +85,7 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
             Status.AMBIGUOUS,
             f"{rivals} objects fit about equally well; say which one, by its colour or place",
         )
-    elif best < FOUND_SCORE:
+    elif not sure:
         status, message = (
             Status.AMBIGUOUS,
             "one object may fit, but not surely enough to act on; confirm it, or say more",

@@ -4,6 +4,8 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
+from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -13,11 +15,12 @@ from position3d_ros.scene.layout import Layout
 from position3d_ros.scene.views import View
 
 # From a similarity to a logit: the similarity of an even chance, and the slope.
-_CROP_MIDPOINT, _CROP_SLOPE = 0.04, 40.0
+_CROP_MIDPOINT, _CROP_SLOPE = 0.02, 42.0
 _LABEL_MIDPOINT, _LABEL_SLOPE = 0.6, 14.0
 _RIVALS = 5
+_ALIKE = 0.85  # the similarity of two pictures of one thing, at the least
 # In a room: the weights of the network's logit, of a view's and of the logarithm of a size, and the logit of no view.
-_LEARNED_WEIGHT, _SEEN_WEIGHT, _SIZE_WEIGHT, _ROOM_BIAS, _UNSEEN = 0.5, 0.5, 1.0, 1.0, -4.0
+_LEARNED_WEIGHT, _SEEN_WEIGHT, _SIZE_WEIGHT, _ROOM_BIAS, _UNSEEN = 0.4, 0.45, 1.5, 1.2, -4.0
 
 
 class Appearance(Protocol):
@@ -50,6 +53,19 @@ class CropAppearance:
         return (_CROP_SLOPE * (similarity - _CROP_MIDPOINT)).cpu().numpy()
 
 
+class AlikeAppearance:
+    """Things that look alike share their matches, so that the light on one twin does not make it the better answer."""
+
+    def __init__(self, crops: CropAppearance, layout: Layout) -> None:
+        hues, sides = np.sqrt(layout.colours), np.log(np.sort(layout.sizes)[:, 1:] + 0.01)
+        unlike = cdist(hues, hues, "sqeuclidean") / 2 + cdist(sides, sides, "sqeuclidean")
+        alike = expit(((crops.embeddings @ crops.embeddings.T).cpu().numpy() - _ALIKE) / 0.02) * np.exp(-5 * unlike)
+        self.crops, self.shares = crops, alike / alike.sum(0)
+
+    def match(self, phrases: list[str]) -> np.ndarray:
+        return self.crops.match(phrases) @ self.shares
+
+
 class RoomAppearance:
     """The room network's meanings [S, 385], beside rendered views of the segments at the indices `viewed`."""
 
@@ -58,7 +74,7 @@ class RoomAppearance:
     ) -> None:
         self.encoder, self.meanings, self.crops, self.viewed = encoder, meanings, crops, viewed
         area = np.sort(layout.sizes)[:, 1:].prod(1)  # scraps of a scan take on any name
-        self.prior = _SIZE_WEIGHT * np.log((area + 1e-3) / (area + 0.15)) + _ROOM_BIAS
+        self.prior = _SIZE_WEIGHT * np.log((area + 1e-3) / (area + 0.2)) + _ROOM_BIAS
 
     def match(self, phrases: list[str]) -> np.ndarray:
         learned = self.encoder(phrases).meaning.cpu().numpy() @ self.meanings[:, :-1].T + self.meanings[:, -1]

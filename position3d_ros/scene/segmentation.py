@@ -7,6 +7,7 @@ from PIL import Image
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.boxes import Box
+from position3d_ros.geometry.camera import pixel_grid
 from position3d_ros.geometry.neighbours import dot, unit
 from position3d_ros.geometry.voxels import group_mean, group_members
 from position3d_ros.scene.colours import colour_shares
@@ -19,7 +20,7 @@ from position3d_ros.scene.stopwatch import Stopwatch
 from position3d_ros.scene.surface import Surface, build_surface
 from position3d_ros.scene.truncation import at_edge
 from position3d_ros.scene.viewer import Viewer
-from position3d_ros.scene.views import View, cut_view, render_view
+from position3d_ros.scene.views import View, cut_view, render_view, restore_photograph
 
 _MAX_RENDERED = 600_000  # points; more add nothing to a 224-pixel view
 _MAX_RENDERED_OWN = 60_000  # a segment with more is rendered from its voxels
@@ -70,6 +71,10 @@ def segment(cloud: PointCloud, viewer: Viewer, network: Grouping, stopwatch: Sto
     if viewer.has_picture and cloud.rgb is not None:
         photograph, members = Image.fromarray(cloud.rgb), group_members(point_segment, count)
         views = [cut_view(photograph, indices, solid) for indices, solid in zip(members, is_object, strict=True)]
+    elif points.rgb is not None and (grid := pixel_grid(xyz)):  # a camera's frame, less its pixels without depth
+        photograph, members = restore_photograph(*grid, points.rgb), group_members(point_segment[valid], count)
+        pixels = grid[0] * photograph.width + grid[1]
+        views = [cut_view(photograph, pixels[own], solid) for own, solid in zip(members, is_object, strict=True)]
     else:
         views = _render(xyz, points.rgb, surface, voxel_segment, is_object, unit(axes[2] + 0.1 * axes[1]))
     stopwatch.lap("views")

@@ -38,7 +38,9 @@ def cut_view(photograph: Image.Image, indices: np.ndarray, solid: bool) -> View:
     return _view(square, mask, solid, _PHOTOGRAPH_FADE)
 
 
-def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray, solid: bool) -> View:
+def render_view(
+    xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray, solid: bool, spread: float = 1.0
+) -> View:
     """The points under the mask `member` [N], with what is around and behind them, as seen from the origin."""
     own = xyz[member]
     axes = look_at(unit(own).mean(0), up)
@@ -47,7 +49,7 @@ def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.nda
         depth = local[:, 2].clip(0.3 * np.linalg.norm(local, axis=1) + 1e-6)
         low, high = (local[:, :2] / depth[:, None]).min(0), (local[:, :2] / depth[:, None]).max(0)
         axes = look_at(np.array([*(low + high) / 2, 1]) @ axes, up)
-    distance, spacing = float(np.median(depth)), point_spacing(own)
+    distance, spacing = float(np.median(depth)), spread * point_spacing(own)
     field = float((high - low).max()) * MARGIN + 2 * spacing / distance
     side = int(np.clip(_OVERSAMPLING * field * distance / spacing, 16, CROP_SIZE))
     index, projected = project(xyz, axes, side / field, side, side, 0.8 * float(depth.min()))
@@ -55,11 +57,23 @@ def render_view(xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.nda
     picture, covered = splat(
         projected, values, side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
     )
-    # Holes take the colours around them, blurred so that they show no edges of their own.
+    return _view(_filled(picture[..., :3], covered, 0.02 * side), picture[..., 3] > 0.5, solid, _RENDERED_FADE)
+
+
+def restore_photograph(rows: np.ndarray, columns: np.ndarray, rgb: np.ndarray) -> Image.Image:
+    """From the colours of the pixels that have depth."""
+    covered = np.zeros((rows.max() + 1, columns.max() + 1), bool)
+    picture = np.zeros((*covered.shape, 3), np.uint8)
+    covered[rows, columns], picture[rows, columns] = True, rgb
+    return _filled(picture, covered, 0.003 * covered.shape[1])
+
+
+def _filled(picture: np.ndarray, covered: np.ndarray, blur: float) -> Image.Image:
+    """Holes take the colours around them, blurred so that they show no edges of their own."""
     nearest = ndimage.distance_transform_edt(~covered, return_distances=False, return_indices=True)
-    filled = picture[tuple(nearest)][..., :3]
-    filled = np.where(covered[..., None], filled, ndimage.gaussian_filter(filled, (0.02 * side, 0.02 * side, 0)))
-    return _view(Image.fromarray(filled.round().astype(np.uint8)), picture[..., 3] > 0.5, solid, _RENDERED_FADE)
+    filled = picture[tuple(nearest)]
+    filled = np.where(covered[..., None], filled, ndimage.gaussian_filter(filled, (blur, blur, 0)))
+    return Image.fromarray(filled.round().astype(np.uint8))
 
 
 def point_spacing(xyz: np.ndarray) -> float:

@@ -131,7 +131,7 @@ def test_broken_and_later_data_sets_are_refused(generated, tmp_path):
 
 @pytest.mark.parametrize("number", range(3))
 def test_half_of_a_plain_scenes_sentences_have_a_look_alike(number):
-    scene = make_scene(5, number, plain=True)
+    scene = make_scene(5, number, "plain")
     looks = [(instance.name, instance.colour) for instance in scene.instances]
     assert len(np.unique(scene.instance)) > 8
     assert [looks.count(looks[sentence.targets[0]]) for sentence in scene.sentences] == [2] * 12 + [1] * 12

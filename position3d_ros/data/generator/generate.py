@@ -1,20 +1,24 @@
 """Writing a generated data set."""
 
 import random
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
+from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data import dataset
-from position3d_ros.data.dataset import LabelledScene, Sentence
+from position3d_ros.data.dataset import Instance, LabelledScene, Sentence
 from position3d_ros.data.generator.assets import libraries, read_assets, write_assets
 from position3d_ros.data.generator.plain import describe_plainly, make_plain_cloud
 from position3d_ros.data.generator.relations import Facts
 from position3d_ros.data.generator.rooms.scanner import make_room_cloud
 from position3d_ros.data.generator.scenes import make_cloud
 from position3d_ros.data.generator.sentences import Speaker
+from position3d_ros.data.generator.twins import describe_twins, make_twin_cloud
 from position3d_ros.data.parallel import for_each
 from position3d_ros.errors import DataError
 from position3d_ros.geometry.boxes import upright_box
@@ -24,13 +28,14 @@ from position3d_ros.scene.layout import ROLES, Layout
 from position3d_ros.scene.rooms.frame import room_frame
 from position3d_ros.scene.viewer import find_viewer
 
+Style = Literal["cluttered", "plain", "twins", "room"]
 ASSETS_FILE = "furniture.npz"
 SENTENCES = 12  # tried for each scene
 _MIN_POINTS = 60  # of a thing that a sentence may mention
 
 
 def generate(
-    folder: Path, scenes: int, seed: int, plain: bool = False, rooms: int = 0, furniture: Path | None = None
+    folder: Path, scenes: int, seed: int, style: Style = "cluttered", rooms: int = 0, furniture: Path | None = None
 ) -> None:
     """Write `scenes` tabletops and `rooms` rooms, with the models in the folder `furniture` if that is given.
 
@@ -38,35 +43,28 @@ def generate(
     """
     if not scenes and not rooms:
         raise DataError("there is nothing to generate: ask for at least one scene or room")
-    options = {"plain": plain, "furniture": furniture and [library.name for library in libraries(furniture)]}
+    options = {style: style != "cluttered", "furniture": furniture and [path.name for path in libraries(furniture)]}
     dataset.create(folder, {"seed": seed} | {name: value for name, value in options.items() if value})
     assets = folder / ASSETS_FILE
     if furniture and not assets.exists():
         write_assets(furniture, assets)
     done = set(dataset.scene_names(folder))
-    jobs = [(i, room) for room, count in ((False, scenes), (True, rooms)) for i in range(count)]
-    jobs = [job for job in jobs if _name(*job) not in done]
-    for_each(partial(_write, folder, seed, plain, assets if furniture else None), jobs, "scenes")
+    wanted: list[tuple[Style, int]] = [(style, scenes), ("room", rooms)]
+    jobs = [(i, own) for own, count in wanted for i in range(count) if _name(i, own) not in done]
+    for_each(partial(_write, folder, seed, assets if furniture else None), jobs, "scenes")
 
 
-def make_cloud_of(seed: int, number: int, room: bool, assets: Path | None) -> LabelledScene:
-    """A scene without sentences."""
-    make = make_room_cloud if room else make_cloud
-    return LabelledScene(
-        _name(number, room), *make(np.random.default_rng([seed, number, room]), read_assets(assets)), []
-    )
-
-
-def make_scene(
-    seed: int, number: int, plain: bool = False, room: bool = False, assets: Path | None = None
-) -> LabelledScene:
-    plain = plain and not room
-    if plain:
-        scene = LabelledScene(_name(number, room), *make_plain_cloud(np.random.default_rng([seed, number, 0])), [])
-    else:
-        scene = make_cloud_of(seed, number, room, assets)
-    rng = random.Random(f"{seed} {number}")
-    return replace(scene, sentences=describe(rng, scene, plain))
+def make_scene(seed: int, number: int, style: Style = "cluttered", assets: Path | None = None) -> LabelledScene:
+    makers: dict[Style, Callable[[np.random.Generator], tuple[PointCloud, np.ndarray, list[Instance]]]] = {
+        "cluttered": partial(make_cloud, assets=read_assets(assets)),
+        "room": partial(make_room_cloud, assets=read_assets(assets)),
+        "plain": make_plain_cloud,
+        "twins": make_twin_cloud,
+    }
+    made = makers[style](np.random.default_rng([seed, number, style == "room"]))
+    scene, rng = LabelledScene(_name(number, style), *made, []), random.Random(f"{seed} {number}")
+    sentences = describe_twins(rng, scene.instances) if style == "twins" else describe(rng, scene, style == "plain")
+    return replace(scene, sentences=sentences)
 
 
 def describe(rng: random.Random, scene: LabelledScene, plain: bool = False) -> list[Sentence]:
@@ -97,10 +95,9 @@ def _trimmed(xyz: np.ndarray) -> np.ndarray:
     return xyz.clip(*np.percentile(xyz, [1, 99], axis=0))
 
 
-def _name(number: int, room: bool) -> str:
-    return f"{dataset.ROOM_PREFIX if room else 'scene'}{number:06d}"
+def _name(number: int, style: Style) -> str:
+    return f"{dataset.ROOM_PREFIX if style == 'room' else 'scene'}{number:06d}"
 
 
-def _write(folder: Path, seed: int, plain: bool, assets: Path | None, job: tuple[int, bool]) -> None:
-    number, room = job
-    dataset.write_scene(folder, make_scene(seed, number, plain, room, assets))
+def _write(folder: Path, seed: int, assets: Path | None, job: tuple[int, Style]) -> None:
+    dataset.write_scene(folder, make_scene(seed, *job, assets))

@@ -21,7 +21,7 @@ from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.checkpoints import load_network, read_tensors
 from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.nn.text_encoder import MAX_PIECES, TextEncoder
-from position3d_ros.scene.appearance import Appearance, CropAppearance, LabelAppearance, RoomAppearance
+from position3d_ros.scene.appearance import AlikeAppearance, Appearance, CropAppearance, LabelAppearance, RoomAppearance
 from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.extent import joined_box
 from position3d_ros.scene.grouping import Grouping, GroupingConfig, GroupingNetwork
@@ -41,6 +41,7 @@ GROUPING_FILES = ("grouping-1.safetensors", "grouping-2.safetensors")
 ROOMS_FILE = "rooms.safetensors"
 DECODER_FILE = "decoder.safetensors"
 REFERENCE_FILE = "reference.safetensors"
+_SCANNED_ROOM_SCORE = 0.85  # the least for FOUND; few answers in a room score near 1, so more of the others are wrong
 _MAX_PHRASES = 12  # each costs a pass of the large text encoder
 
 
@@ -85,7 +86,7 @@ class OpenModel:
         crops = CropAppearance(self.image_encoder, self.reference, list(found.views.values())) if found.views else None
         if found.meanings is None:
             assert crops
-            return crops
+            return AlikeAppearance(crops, found.layout)
         return RoomAppearance(self.text_encoder, found.meanings, found.layout, crops, list(found.views))
 
     def encode_objects(self, detections: Detections) -> Scene:
@@ -124,7 +125,8 @@ class OpenModel:
         fit = expit(named.max(0)) if len(named) else None
         counts = decoded.number[0].softmax(0)
         count = int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
-        return Prediction(masks, confidence, count > 0, explain, fit=fit, count=count * (count > 1))
+        bar = _SCANNED_ROOM_SCORE * (scene.encoding.layout.room and scene.cloud is not None)
+        return Prediction(masks, confidence, count > 0, explain, fit=fit, count=count * (count > 1), found_above=bar)
 
 
 def _to_cloud(scene: Scene, position: np.ndarray) -> np.ndarray:

@@ -19,6 +19,8 @@ from position3d_ros.scene.surface import Surface
 from position3d_ros.scene.views import View, render_view
 
 _CUT = 0.65
+_YAWS = (0, np.pi / 4, np.pi / 2)
+_SPLAT = 1.35  # spacings; a scan shows several layers at once, so its points seem closer than they are
 _SCALE = 3.0  # of a table's tolerances
 _MAX_VIEWS = 32
 _MIN_VIEWED = 60  # voxels; a view of fewer shows nothing
@@ -34,7 +36,7 @@ def segment_room(cloud: PointCloud, level: np.ndarray, network: RoomNetwork, sto
     xyz = (points.xyz - middle.astype(points.xyz.dtype)).astype(np.float32, copy=False) @ axes.T.astype(np.float32)
     surface, graph, node = build_room_graph(xyz, points.rgb)
     stopwatch.lap("superpoints")
-    same, roles, meanings = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))
+    same, roles, meanings = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph), _YAWS)
     segments = find_segments(graph, same, roles, _CUT, room=True)
     stopwatch.lap("grouping")
 
@@ -79,4 +81,4 @@ def _view(surface: Surface, voxels: np.ndarray, facing: np.ndarray) -> View:
     eye = centre + max(1.4 * size, 0.9) * unit(np.append(-facing, 0.15 + 1.1 * flat))
     around = np.flatnonzero(np.abs(surface.xyz - centre).max(1) < size + 0.3)
     xyz = (surface.xyz[around] - eye).astype(np.float32)
-    return render_view(xyz, surface.rgb[around], np.isin(around, voxels), _UP, solid=False)
+    return render_view(xyz, surface.rgb[around], np.isin(around, voxels), _UP, solid=False, spread=_SPLAT)
