@@ -9,13 +9,10 @@ import torch
 from scipy.special import expit, logit
 from torch import Tensor, nn
 
-from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.nn.layers import mlp
-from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, build_graph, squash
+from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, squash
 from position3d_ros.scene.layout import ROLES
-from position3d_ros.scene.surface import build_surface
-from position3d_ros.scene.viewer import Viewer
 
 _LEVEL_COSINE = 0.95  # normals this close to up belong to level surfaces
 
@@ -136,13 +133,6 @@ class Grouping:
     def predict(self, graph: Graph, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         same, roles = zip(*(network.predict(graph, up) for network in self.networks), strict=True)
         return expit(logit(np.clip(same, 1e-5, 1 - 1e-5)).mean(0)), np.mean(roles, 0)
-
-    def up_of(self, cloud: PointCloud, viewer: Viewer) -> np.ndarray:
-        """The viewer's up if that is known."""
-        if viewer.up is not None:
-            return viewer.up
-        points = cloud.select(cloud.valid())
-        return self.find_up(build_graph(build_surface(viewer.relative(points.xyz), points.rgb))[0])
 
     def find_up(self, graph: Graph) -> np.ndarray:
         """The normal that most of the supporting surfaces share."""

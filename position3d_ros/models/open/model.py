@@ -70,7 +70,7 @@ class OpenModel:
     def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
         stopwatch, viewer = Stopwatch(), find_viewer(cloud)
         if is_room(cloud, viewer):
-            found = segment_room(cloud, viewer.level_axes(self.grouping.up_of(cloud, viewer)), self.rooms, stopwatch)
+            found = segment_room(cloud, self.rooms, stopwatch)
         else:
             found = segment(cloud, viewer, self.grouping, stopwatch)
         appearance = self._appearance(found)

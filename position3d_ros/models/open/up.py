@@ -7,12 +7,17 @@ import torch
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.models.open.model import SHIPPED_FOLDER, load_grouping
+from position3d_ros.scene.graph import build_graph
 from position3d_ros.scene.grouping import Grouping
+from position3d_ros.scene.surface import build_surface
 from position3d_ros.scene.viewer import Viewer
 
 
 def find_up(cloud: PointCloud, viewer: Viewer) -> np.ndarray:
-    return _grouping().up_of(cloud, viewer)
+    if viewer.up is not None:
+        return viewer.up
+    points = cloud.select(cloud.valid())
+    return _grouping().find_up(build_graph(build_surface(viewer.relative(points.xyz), points.rgb))[0])
 
 
 @cache

@@ -14,9 +14,8 @@ _SAMPLES = 30_000
 _CELL, _LEAST_AREA = 0.15, 8.0  # m, and square metres of such cells
 _ONE_WAY = 0.7  # the length of the mean direction to what a camera sees, at least
 _ONE_VIEW = 0.15  # the overlap of a single view, at most
-_TABLE_RANGE = 2.0  # m, to the nearest quarter of the view, at most
-_CLOSE, _CLOSE_SHARE = 0.8, 0.25  # m; a scan of a workspace has so many of its points this near its middle
-_FINE = 0.012  # m between neighbouring points, at most, in such a scan
+# A scan of a workspace is this fine, and has so many of its points near its middle, or within the camera's reach.
+_FINE, _CLOSE_SHARE, _CLOSE, _REACH = 0.015, 0.25, 0.8, 1.5
 
 
 def is_room(cloud: PointCloud, viewer: Viewer) -> bool:
@@ -28,13 +27,14 @@ def is_room(cloud: PointCloud, viewer: Viewer) -> bool:
     sample = viewer.relative(cloud.select(chosen).xyz)
     if np.sum(np.bincount(voxelise(sample, _CELL)[0]) > 1) * _CELL**2 < _LEAST_AREA:
         return False
-    view, guessed = view_samples(sample), cloud.viewpoint is None and viewer.position.any()
-    if not guessed and np.linalg.norm(unit(view).mean(0)) > _ONE_WAY:
-        far = np.percentile(np.linalg.norm(view, axis=1), 25) > _TABLE_RANGE
-        return bool(far and view_overlap(sample[:6000], np.zeros(3)) > _ONE_VIEW)
+    guessed = cloud.viewpoint is None and viewer.position.any()
+    one_way = not guessed and np.linalg.norm(unit(view_samples(sample)).mean(0)) > _ONE_WAY
+    if one_way and view_overlap(sample[:6000], np.zeros(3)) < _ONE_VIEW:
+        return False
     # On a surface, the spacing falls with the root of the number of points.
-    spacing = 2 * np.median(KDTree(sample).query(sample[::30], [2])[0]) * np.sqrt(len(sample) / len(valid))
+    spacing = 1.4 * np.median(KDTree(sample).query(sample[::30], [3])[0]) * np.sqrt(len(sample) / len(valid))
     close = np.linalg.norm(sample - np.median(sample, axis=0), axis=1) < _CLOSE
+    close |= one_way & (np.linalg.norm(sample, axis=1) < _REACH)
     return bool(spacing > _FINE or close.mean() < _CLOSE_SHARE)
 
 

@@ -12,6 +12,7 @@ from position3d_ros.scene.layout import ROLES, Layout
 from position3d_ros.scene.rooms.frame import room_frame
 from position3d_ros.scene.rooms.graph import build_room_graph
 from position3d_ros.scene.rooms.network import RoomNetwork, room_input
+from position3d_ros.scene.rooms.up import level_axes, room_up
 from position3d_ros.scene.segmentation import Segmentation, segment_colours
 from position3d_ros.scene.segments import find_segments
 from position3d_ros.scene.stopwatch import Stopwatch
@@ -27,8 +28,10 @@ _MIN_VIEWED = 60  # voxels; a view of fewer shows nothing
 _UP = np.array([0.0, 0.0, 1.0])
 
 
-def segment_room(cloud: PointCloud, level: np.ndarray, network: RoomNetwork, stopwatch: Stopwatch) -> Segmentation:
-    """`level` are any axes, as rows, whose last is up. Without a viewpoint, the viewer stands in the middle."""
+def segment_room(cloud: PointCloud, network: RoomNetwork, stopwatch: Stopwatch) -> Segmentation:
+    """Without a viewpoint, the viewer stands in the middle."""
+    level = level_axes(room_up(cloud, network) if cloud.up is None else cloud.up)
+    stopwatch.lap("up")
     valid = np.flatnonzero(cloud.valid())
     points = cloud.select(valid)
     middle, axes = room_frame(points.xyz[:: 1 + len(points) // 50_000].astype(np.float64) @ level.T)
