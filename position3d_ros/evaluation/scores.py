@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from position3d_ros.scene.scene import Scene
 
 PARTS = ("all", "development", "held-out")
 RIGHT_IOU = 0.25
+_BANDS = (0, 0.55, 0.75, 0.9, 0.97, 1)
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Scores:
             "segment_iou": _mean([iou for own, iou in self.segments if part in ("all", own)]),
             "found": _mean([row.status == Status.FOUND.name for row in rows if row.answerable]),
             "found_right": _mean([row.right for row in rows if row.status == Status.FOUND.name]),
+            "calibration_error": _mean([abs(score - right) for score, right, n in reliability(rows) for _ in range(n)]),
             **{f"lost_to_{cause}": _mean([row.lost[cause] for row in rows]) for cause in CAUSES},
         }
 
@@ -94,6 +97,16 @@ class Scores:
         coverage = np.cumsum([row.answerable for row in rows]) / max(sum(row.answerable for row in self.outcomes), 1)
         precision = np.cumsum([row.right for row in rows]) / np.arange(1, len(rows) + 1)
         return np.array([row.confidence for row in rows]), coverage, precision
+
+
+def reliability(outcomes: list[Outcome]) -> list[tuple[float, float, int]]:
+    """For each band of scores, of the answers without a rival: the mean score, the share that are right, how many."""
+    bands = ([row for row in outcomes if low < row.confidence <= high] for low, high in pairwise(_BANDS))
+    return [
+        (float(np.mean([row.confidence for row in rows])), float(np.mean([row.right for row in rows])), len(rows))
+        for rows in bands
+        if rows
+    ]
 
 
 def part_of(names: list[str], name: str) -> str:

@@ -46,6 +46,10 @@ class ImageTextEncoder:
         ]
         return F.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=-1)
 
+    def knows(self, word: str) -> bool:
+        """Whether its large vocabulary has the word, in lower case or as a name."""
+        return any(len(self.tokenizer.tokenize(f" {form}")) == 1 for form in (word, word.title()))
+
     @torch.inference_mode()
     def phrases(self, phrases: list[str]) -> Tensor:
         """Unit vectors [N, 768]."""

@@ -1,29 +1,34 @@
-"""Precision against coverage."""
+"""Precision against coverage, and how well a score tells the chance of being right."""
 
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from position3d_ros.evaluation.scores import RIGHT_IOU, Scores
+from position3d_ros.evaluation.scores import RIGHT_IOU, Scores, reliability
 from position3d_ros.models.result import FOUND_SCORE
 
 
 def save_trust(scores: dict[str, Scores], path: Path) -> None:
     """A curve for each form, as the score that FOUND needs falls. A dot marks the one in use."""
-    figure = Figure(figsize=(5.6, 3.6), layout="constrained")
-    axes = figure.add_subplot()
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    trade, honesty = figure.subplots(1, 2, width_ratios=(3, 2))
+    honesty.plot([0.3, 1], [0.3, 1], ":", color="grey")
     for form, collected in scores.items():
         least, coverage, precision = collected.precision_by_coverage()
-        (line,) = axes.plot(coverage, precision, label=form)
-        axes.plot(
+        (line,) = trade.plot(coverage, precision, label=form)
+        trade.plot(
             coverage[least >= FOUND_SCORE][-1:], precision[least >= FOUND_SCORE][-1:], "o", color=line.get_color()
         )
-    axes.set(
+        bands = reliability(collected.outcomes)
+        honesty.plot([band[0] for band in bands], [band[1] for band in bands], ".-", color=line.get_color())
+    trade.set(
         xlabel="answerable sentences that get FOUND", ylabel=f"FOUND answers with IoU over {RIGHT_IOU}", xlim=(0, 1)
     )
-    for axis in (axes.xaxis, axes.yaxis):
+    honesty.set(xlabel="score of an answer without a rival", ylabel="right")
+    for axis in (trade.xaxis, trade.yaxis, honesty.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
-    axes.grid(alpha=0.3)
-    axes.legend(title=f"dots: a score of {FOUND_SCORE}", loc="lower left")
+    for axes in (trade, honesty):
+        axes.grid(alpha=0.3)
+    trade.legend(title=f"dots: a score of {FOUND_SCORE}", loc="lower left")
     figure.savefig(path, dpi=110)

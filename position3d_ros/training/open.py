@@ -1,7 +1,9 @@
 """Training `position3d-open`: the groupings and the room network, then the decoder on their segments."""
 
+import re
 import shutil
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,14 @@ import torch
 from tqdm import tqdm
 
 from position3d_ros.data import dataset
-from position3d_ros.data.generator import vocabulary
+from position3d_ros.data.generator import grammar, vocabulary
+from position3d_ros.data.generator.rooms.kinds import NAMES
 from position3d_ros.data.parallel import for_each
 from position3d_ros.models.open.model import DECODER_FILE, GROUPING_FILES, REFERENCE_FILE, ROOMS_FILE, SHIPPED_FOLDER
 from position3d_ros.nn.checkpoints import load_network, write_tensors
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.nn.image_encoder import ImageTextEncoder
+from position3d_ros.scene.colours import COLOUR_NAMES
 from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork
 from position3d_ros.scene.rooms.network import RoomConfig, RoomNetwork
 from position3d_ros.training import decoder, grouping, rooms
@@ -81,8 +85,22 @@ def _stages(cache: Path, names: list[str], network: GroupingNetwork | RoomNetwor
 
 
 def write_reference(path: Path, device: torch.device) -> None:
-    """Embed the everyday nouns against which crops are calibrated."""
+    """Embed the everyday nouns against which crops are calibrated, and list the familiar words."""
     encoder = ImageTextEncoder(device)
     nouns = list(dict.fromkeys(vocabulary.NOUNS + vocabulary.MASS_NOUNS))
     embeddings = [encoder.phrases(nouns[at : at + 32]) for at in tqdm(range(0, len(nouns), 32), "reference")]
-    write_tensors(path, {"nouns": torch.cat(embeddings).half().cpu()}, {})
+    write_tensors(path, {"nouns": torch.cat(embeddings).half().cpu()}, {"words": familiar_words()})
+
+
+def familiar_words() -> list[str]:
+    """Those that a slip of spelling is taken for."""
+    things = [vocabulary.NOUNS, vocabulary.MASS_NOUNS, vocabulary.FURNISHINGS, *NAMES.values()]
+    plurals = [vocabulary.plural(noun) for noun in chain(vocabulary.NOUNS, *NAMES.values()) if noun[-1] != "s"]
+    places = [
+        *grammar.RELATIONS.values(),
+        *grammar.PLACES.values(),
+        grammar.BETWEEN,
+        *chain(*grammar.EXTREMES.values()),
+    ]
+    others = [COLOUR_NAMES, vocabulary.MODIFIERS, *vocabulary.ORDINALS.values()]
+    return sorted(set(re.findall("[a-z]{3,}", " ".join(chain(*things, plurals, *places, *others)).lower())))

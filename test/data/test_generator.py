@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,9 +9,13 @@ import pytest
 from position3d_ros import DataError
 from position3d_ros.data import dataset
 from position3d_ros.data.dataset import Instance
+from position3d_ros.data.generator.camera import Studio
 from position3d_ros.data.generator.generate import generate, make_scene
+from position3d_ros.data.generator.paint import Paint
 from position3d_ros.data.generator.relations import NO, YES, Facts
 from position3d_ros.data.generator.sentences import Speaker
+from position3d_ros.data.generator.shapes import cuboid
+from position3d_ros.data.generator.world import Body
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.scene.layout import Layout
 
@@ -26,7 +31,10 @@ THINGS = [
 ]
 INSTANCES = [instance for instance, _, _ in THINGS]
 FACTS = Facts(
-    Layout.of([Box(np.array(c), np.array(s), np.eye(3)) for _, c, s in THINGS], np.zeros(7), np.zeros(7)), INSTANCES
+    Layout.of(
+        [Box(np.array(c), np.array(s), np.eye(3)) for _, c, s in THINGS], np.zeros((7, 11)), np.eye(3)[[1] + [0] * 6]
+    ),
+    INSTANCES,
 )
 
 
@@ -64,11 +72,13 @@ def test_sentences_of_every_kind_mean_what_they_say():
         "plural",
         "absent",
         "ambiguous",
+        "description",
     }
     for sentence in sentences:
         assert (sentence.kind == "absent") == (not sentence.targets)
         assert (len(sentence.targets) > 1) == (sentence.kind in ("plural", "ambiguous"))
         named = {i for phrase in sentence.phrases if phrase.role == "target" for i in phrase.fits}
+        assert sentence.answerable == (sentence.kind not in ("absent", "ambiguous"))
         assert not named or named >= set(sentence.targets)
     meanings = {
         "the leftmost mug": (1,),
@@ -107,6 +117,8 @@ def test_a_scene_depends_on_its_seed_alone_and_survives_the_disk(generated):
 
 
 def test_generation_continues_but_never_overwrites(generated, tmp_path):
+    with pytest.raises(DataError, match="nothing to generate"):
+        generate(tmp_path / "none", 0, seed=1)
     folder = shutil.copytree(generated, tmp_path / "copy")
     (folder / "scene000001.json").unlink()
     untouched = (folder / "scene000000.npz").stat().st_mtime_ns
@@ -138,3 +150,25 @@ def test_half_of_a_plain_scenes_sentences_have_a_look_alike(number):
     for sentence in scene.sentences:
         (target,) = (phrase for phrase in sentence.phrases if phrase.role == "target")
         assert sentence.text[target.start : target.end].endswith(looks[sentence.targets[0]][0])
+
+
+def test_twins_are_one_shape_in_one_colour():
+    scene = make_scene(5, 0, "twins")
+    first, second = scene.instances[1:3]
+    assert first == second
+    assert [thing.name for thing in scene.instances].count(first.name) == 2
+    assert [(s.targets, s.answerable, first.name in s.text) for s in scene.sentences] == [((1, 2), False, True)] * 2
+
+
+def test_glass_gives_some_of_its_depth_and_lets_the_rest_through():
+    rng = np.random.default_rng(0)
+    wall = Body("wall", cuboid([3, 0.02, 3]).moved([0, 0.3, -1]), Paint(np.full(3, 90.0)), np.zeros(3), np.eye(3))
+    pane = Body("pane", cuboid([0.5, 0.01, 0.4]), Paint(np.zeros(3)), np.zeros(3), np.eye(3))
+
+    def seen(clear):
+        studio = Studio([wall, replace(pane, clear=clear)], np.array([0, -2.0, 2]), 0.8, np.ones(3))
+        frame = studio.photograph(rng, np.array([0, -1, 0.2]), np.array([0, 0, 0.2]), 1.0, 200, noise=0)
+        return np.where(np.isfinite(frame.xyz[..., 2]), frame.instance, -1)
+
+    outline = seen(clear=False) == 1
+    assert np.bincount(seen(clear=True)[outline] + 1).min() > 0.02 * outline.sum()

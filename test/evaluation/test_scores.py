@@ -8,7 +8,7 @@ from position3d_ros import DataError, GroundedObject, Result, Status
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.evaluation.forms import in_form
-from position3d_ros.evaluation.scores import Outcome, Scores, evaluate, guess_of, part_of, score_of
+from position3d_ros.evaluation.scores import Outcome, Scores, evaluate, guess_of, part_of, reliability, score_of
 
 GUESS = GroundedObject(0, 0.9, np.array([0, 1, 2]), np.zeros(3), None, False)
 TRUTH = np.array([False, True, True, True, True])
@@ -88,3 +88,11 @@ def test_broken_folders(tmp_path, content, cause):
         (tmp_path / "expressions.jsonl").write_text(content)
     with pytest.raises(DataError, match=cause):
         Benchmark(tmp_path)
+
+
+def test_reliability_holds_scores_against_the_share_that_is_right():
+    def outcome(confidence, score):
+        return Outcome("scene", "development", "the mug", "name", "FOUND", score, True, confidence, {})
+
+    rows = [outcome(0.6, 0.9), outcome(0.7, 0.1), outcome(1.0, 0.8), outcome(0.0, 0.9)]
+    assert np.allclose(reliability(rows), [(0.65, 0.5, 2), (1, 1, 1)])

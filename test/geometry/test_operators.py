@@ -6,7 +6,7 @@ from hypothesis import given
 from support import random_rotation, rngs
 
 from position3d_ros.geometry.boxes import BOX_EDGES, Box, upright_box, yaw_rotation
-from position3d_ros.geometry.camera import fit_camera, pixel_rays
+from position3d_ros.geometry.camera import fit_camera, pixel_grid, pixel_rays
 from position3d_ros.geometry.neighbours import nearest, normals
 from position3d_ros.geometry.planes import largest_plane
 from position3d_ros.geometry.sampling import farthest_points, nearest_mask
@@ -109,3 +109,14 @@ def test_the_nearer_surface_hides_the_farther():
     assert covered.all()
     assert np.allclose(picture[:, :15], 1)
     assert np.allclose(picture[:, 17:], 2)
+
+
+@given(rngs)
+def test_a_cameras_pixels_are_found_again_in_any_order(rng):
+    width, focal = int(rng.choice([160, 640, 1280])), rng.uniform(0.6, 1.4)
+    intrinsics = np.array([[focal * width, 0, 0.48 * width], [0, 1.01 * focal * width, 50], [0, 0, 1]])
+    pixels = rng.permutation(120 * width)[: 80 * width]
+    xyz = pixel_rays(intrinsics, 120, width).reshape(-1, 3)[pixels] * rng.uniform(0.3, 4, (len(pixels), 1)).astype("f4")
+    assert np.array_equal(pixel_grid(xyz), np.divmod(pixels, width))
+    assert pixel_grid(xyz + np.array([0.05, 0, 0], "f4")) is None
+    assert pixel_grid(-xyz) is None

@@ -5,8 +5,8 @@ import torch
 from hypothesis import given, settings
 from support import rngs
 
-from position3d_ros.models.open.features import soft_ranks
 from position3d_ros.models.open.phrases import TAGS, Span, fill_channels, mark_words, read_spans
+from position3d_ros.models.open.ranks import soft_ranks
 
 # [CLS] red mug by the ket ##tle [SEP]
 OFFSETS = np.array([(0, 0), (0, 3), (4, 7), (8, 10), (11, 14), (15, 18), (18, 21), (0, 0)])
@@ -34,11 +34,11 @@ def test_viterbi_matches_exhaustive_search(rng):
     assert tuple(mark_words(spans, offsets)[0][1:5]) == best
 
 
-def test_later_phrases_of_a_role_share_its_second_channel():
-    spans = [Span(0, 1, "anchor"), Span(2, 3, "target"), Span(4, 5, "anchor"), Span(6, 7, "anchor")]
-    logits, used = fill_channels(spans, np.array([[1, 2], [3, 4], [5, -1], [-2, 6]]))
-    assert logits.T.tolist() == [[3, 4], [1, 2], [5, 6], [0, 0], [0, 0], [0, 0]]
-    assert used.tolist() == [True] * 3 + [False] * 3
+def test_later_phrases_of_a_role_share_its_last_channel():
+    spans = [Span(2 * i, 2 * i + 1, "target" if i == 1 else "anchor") for i in range(5)]
+    logits, used = fill_channels(spans, np.array([[1, 2], [3, 4], [7, 8], [5, -1], [-2, 6]]))
+    assert logits.T.tolist() == [[3, 4], [1, 2], [7, 8], [5, 6]] + [[0, 0]] * 4
+    assert used.tolist() == [True] * 4 + [False] * 4
 
 
 @given(rngs)
@@ -48,3 +48,16 @@ def test_sharp_soft_ranks_count_the_candidates(rng):
         torch.tensor(values)[None, :, None].float(), torch.tensor([0.01]), torch.tensor(weight)[None].float()
     )
     assert np.allclose(ranks[0], [[weight[values < value].sum(), weight[values > value].sum()] for value in values])
+
+
+def test_only_slips_are_respelled(grounder):
+    respelled = grounder.model.speller
+    assert respelled("the botle behnid the Ketle, lfet") == "the bottle behind the kettle, left"
+    for text in (
+        "the Clorox and the Pringles",
+        "two cashews by the clamps",
+        "a trowel or a spanner",
+        "the zorblax",
+        "mugs, cans",
+    ):
+        assert respelled(text) == text

@@ -25,7 +25,7 @@ def answer(confidence, several=False, masks=None):
     ("confidence", "several", "status", "objects", "alternatives"),
     [
         ([0.1, 0.9, 0.2], False, Status.FOUND, [1], [2, 0]),
-        ([0.1, 0.7, 0.2], False, Status.AMBIGUOUS, [], [1, 2, 0]),
+        ([0.1, 0.6, 0.2], False, Status.AMBIGUOUS, [], [1, 2, 0]),
         ([0.9, 0.0, 0.91], False, Status.AMBIGUOUS, [], [2, 0]),
         ([0.3, 0.33, 0.32], False, Status.AMBIGUOUS, [], [1, 2, 0]),
         ([0.9, 0.1, 0.8], True, Status.FOUND, [0, 2], [1]),
@@ -41,6 +41,21 @@ def test_status(confidence, several, status, objects, alternatives):
     assert [found.id for found in result.alternatives] == alternatives
     assert result.mask.shape == (2, 6)
     assert result.mask.sum() == 4 * len(objects)
+
+
+@pytest.mark.parametrize(
+    ("confidence", "count", "objects"),
+    [([0.9, 0.05, 0.35], 2, [0, 2]), ([0.9, 0.05, 0.9], 3, []), ([0.9, 0.85, 0.8], 2, []), ([0.9, 0.9, 0.9], 4, [])],
+)
+def test_a_stated_count_must_be_met(confidence, count, objects):
+    result = decide(SCENE, Prediction(np.eye(3), np.array(confidence), True, count=count))
+    assert result.status is (Status.FOUND if objects else Status.AMBIGUOUS)
+    assert [found.id for found in result.objects] == objects
+    assert str(count) in result.message
+
+
+def test_a_model_may_raise_the_bar():
+    assert decide(SCENE, Prediction(np.eye(3), np.array([0.8, 0, 0]), False, found_above=0.85)).objects == []
 
 
 def test_queries_that_share_a_mask_are_one_object():

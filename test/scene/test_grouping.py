@@ -1,12 +1,14 @@
 from itertools import combinations
 
 import numpy as np
+import torch
 from hypothesis import given
 from support import random_rotation, rngs
 
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.scene.extent import rest_on_support, without_strays
 from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, build_graph
+from position3d_ros.scene.grouping import GroupingConfig, GroupingNetwork, graph_input, stack_graphs
 from position3d_ros.scene.segments import average_linkage
 from position3d_ros.scene.superpoints import felzenszwalb
 from position3d_ros.scene.surface import MAX_VOXELS, build_surface
@@ -98,3 +100,11 @@ def test_a_box_reaches_down_to_the_highest_thing_under_it():
         return round(box.center[2] - box.size[2] / 2, 6)
 
     assert (bottom(0.06, []), bottom(0.06, [book]), bottom(0.4, [book])) == (0, 0.04, 0.4)
+
+
+def test_stacked_graphs_give_what_each_gives_alone(tabletop):
+    points, network = tabletop.cloud.select(tabletop.cloud.valid()), GroupingNetwork(GroupingConfig(16, 8, 2))
+    graphs = [build_graph(build_surface(points.xyz[::step] - tabletop.viewpoint, None))[0] for step in (7, 20)]
+    inputs = [graph_input(graph, None) for graph in graphs]
+    for together, *alone in zip(network(stack_graphs(inputs)), *map(network, inputs), strict=True):
+        torch.testing.assert_close(together, torch.cat(alone))

@@ -1,33 +1,49 @@
+import shutil
 from dataclasses import replace
 
 import pytest
 import torch
+from support import DEVICES
 
 from position3d_ros import Grounder, ModelError
 from position3d_ros.cli.main import main
+from position3d_ros.data.dataset import read_scene
 from position3d_ros.data.generator import vocabulary
+from position3d_ros.models.open.model import ROOMS_FILE, SHIPPED_FOLDER
 from position3d_ros.nn.checkpoints import read_tensors
 from position3d_ros.scene.grouping import GroupingConfig
 from position3d_ros.training.graphs import cache_graph
-from position3d_ros.training.grouping import grouping_lesson
+from position3d_ros.training.grouping import MEMBERS, grouping_lesson
 from position3d_ros.training.loop import Machines, fit
 from position3d_ros.training.runs import Job
 from position3d_ros.training.schedule import Schedule
 from position3d_ros.training.train import train
 
 
-def test_a_short_run_can_be_served(generated, tabletop, tmp_path, monkeypatch):
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_short_run_can_be_served(device, tabletop, tmp_path, monkeypatch):
+    assert main(["generate", str(tmp_path / "data"), "--scenes", "2", "--rooms", "1", "--seed", "3"]) == 0
     monkeypatch.setattr(vocabulary, "NOUNS", vocabulary.NOUNS[:25])
     monkeypatch.setattr(vocabulary, "MASS_NOUNS", vocabulary.MASS_NOUNS[:5])
-    assert (
-        main(
-            ["train", "--data", str(generated), "--out", str(tmp_path), "--max-steps", "3", "--precision", "bf16-mixed"]
-        )
-        == 0
-    )
-    grounder = Grounder(tmp_path, "cpu")
+    options = ["--max-steps", "2", "--precision", "bf16-mixed", "--device", device]
+    assert main(["train", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "run"), *options]) == 0
+    for path in SHIPPED_FOLDER.glob("*.safetensors"):
+        assert (tmp_path / "run" / path.name).read_bytes() != path.read_bytes()
+    grounder = Grounder(tmp_path / "run", device)
     result = grounder.ground(grounder.encode(tabletop.cloud), "the mug left of the bowl")
     assert 0 < (result.objects + result.alternatives)[0].score < 1
+
+
+def test_without_rooms_the_shipped_room_network_stays(generated, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "position3d_ros.training.open.write_reference", lambda path, _: shutil.copy(SHIPPED_FOLDER / path.name, path)
+    )
+    train(Job("position3d-open", generated, tmp_path, 1), Machines("cpu"))
+    assert (tmp_path / ROOMS_FILE).read_bytes() == (SHIPPED_FOLDER / ROOMS_FILE).read_bytes()
+
+
+def test_the_shipped_weights_are_small():
+    assert sum(path.stat().st_size for path in SHIPPED_FOLDER.iterdir()) < 20e6
 
 
 def test_training_leaves_other_folders_alone(generated, tmp_path):
@@ -37,11 +53,13 @@ def test_training_leaves_other_folders_alone(generated, tmp_path):
 
 
 def test_a_stopped_run_ends_where_an_unbroken_one_does(generated, tmp_path):
-    cache_graph(generated, "scene000000", tmp_path)
+    cache_graph(read_scene(generated, "scene000000"), tmp_path)
     seen = []
 
     def run(name, stop_at=None):
-        lesson = grouping_lesson(tmp_path, ["scene000000"], ["scene000000"], GroupingConfig(16, 8, 2))
+        lesson = grouping_lesson(
+            tmp_path, ["scene000000"], ["scene000000"], MEMBERS[1]._replace(config=GroupingConfig(16, 8, 2), batch=1)
+        )
 
         def terms(batch):
             if len(seen) == stop_at:

@@ -18,6 +18,8 @@ _SHARES = {
     "left": 3, "right": 3, "front": 2.5, "behind": 1.5, "near": 5, "far": 0.3, "on": 8, "under": 5, "above": 4,
     "carries": 5, "inside": 9, "holds": 5, "same wall": 1.5, "opposite": 10,
 }  # fmt: skip
+_FALSE_RELATIONS = ("on", "on", "on", "above", "under", "inside", "carries", "near", "near", "left", "right", "behind")
+_ROOM_APART = 2.5  # m; in a room, people call a thing that is less far from another near it
 _SIZES = ("big", "big", "big", "small", "small", "small", "tall", "short", "long", "wide", "narrow", "top", "bottom")
 
 
@@ -100,6 +102,23 @@ class Clauses:
             verdict[distance > NEARER * distance[thing]] = NO
             verdict[(verdict == YES) & (np.abs(np.log(distance / distance[thing] + 1e-9)) > 0.17)] = 0
         return verdict
+
+    def false(self, fits: list[int]) -> Clause | None:
+        """A relation or a place that is plainly true of none of `fits`."""
+        if self.room and self.rng.random() < 0.15:
+            place = self.rng.choice(["corner", "middle", "hung", "floor", "floor"])
+            clause = Clause(self.facts.places[place][0], self.rng.choice(grammar.PLACES[place]))
+        else:
+            name = self.rng.choice(_FALSE_RELATIONS)
+            anchors, text = self.landmark(self.rng.choice(self.namer.pool), fits, nested=False)
+            verdict = self.facts.verdicts[name][:, anchors].max(1)
+            if name == "near" and self.room and self.facts.gap[np.ix_(fits, anchors)].min() < _ROOM_APART:
+                return None
+            if name == "carries" or (name in grammar.INVERSES and self.rng.random() < 0.1):
+                clause = Clause(verdict, inverse=fill(self.rng.choice(grammar.INVERSES[name][2:]), text))
+            else:
+                clause = Clause(verdict, fill(self.rng.choice(grammar.RELATIONS[name]), text))
+        return clause if all(clause.verdict[fits] == NO) else None
 
     def negation(self, thing: int, fits: list[int]) -> Clause | None:
         other = self.rng.choice(fits)

@@ -53,6 +53,15 @@ def description(clauses: Clauses, thing: int) -> Reference | None:
     return Reference(mention, targets, worded=_word(clauses, mention, thing, chosen))
 
 
+def false_description(clauses: Clauses, thing: int) -> Reference | None:
+    """It names things that are there, but says what is true of none of them."""
+    mention = clauses.namer.by_noun(thing)
+    clause = clauses.false(list(mention.fits))
+    if clause is None:
+        return None
+    return Reference(mention, (), worded=_word(clauses, mention, thing, [clause]), nearest=mention.fits)
+
+
 def _unseen(namer: Namer) -> Clause | None:
     rng, missing = namer.rng, namer.absent_noun(words.NOUNS)
     if missing is None:

@@ -11,7 +11,7 @@ from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator import discourse, grammar
 from position3d_ros.data.generator import vocabulary as words
 from position3d_ros.data.generator.clauses import NEARER, Clauses
-from position3d_ros.data.generator.descriptions import description
+from position3d_ros.data.generator.descriptions import description, false_description
 from position3d_ros.data.generator.mentions import Mention, Namer
 from position3d_ros.data.generator.phrasing import Reference, word
 from position3d_ros.data.generator.relations import NO, UNCLEAR, YES, Facts, ranked
@@ -19,7 +19,7 @@ from position3d_ros.data.generator.wording import Text, fill, polish
 
 _ATTEMPTS = 40
 _COUNTED_SCALES = (*grammar.COUNTED_FROM, "left", "left", "right", "big", "tall")
-_ROOM_SHARES = {"description": 11, "ordinal": 0.3, "plural": 0.5}  # against a table's
+_ROOM_SHARES = {"description": 11, "false": 22, "ordinal": 0.3, "plural": 0.5}  # against a table's
 
 
 class Speaker:
@@ -62,6 +62,7 @@ class Speaker:
             ("plural", 3, self._list),
             ("absent", 6, self._absent),
             ("absent", 7, self._false_relation),
+            ("false", 2, partial(false_description, self.clauses)),
             ("description", 18, partial(description, self.clauses)),
         ]
         self.shares = [share * _ROOM_SHARES.get(kind, 1) ** facts.layout.room for kind, share, _ in self.kinds]

@@ -1,5 +1,6 @@
 """`position3d-open`, ready to serve."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,8 @@ from position3d_ros.errors import TextError
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.open.features import Geometry, describe_layout, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
-from position3d_ros.models.open.phrases import fill_channels, mark_words, read_spans
+from position3d_ros.models.open.phrases import as_meant, fill_channels, mark_words, read_spans
+from position3d_ros.models.open.spelling import Speller
 from position3d_ros.models.position3d.explanation import layer_maps
 from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.checkpoints import load_network, read_tensors
@@ -49,6 +51,7 @@ class Encoding(NamedTuple):
     appearance: Appearance
     layout: Layout
     tokens: EncodedScene
+    words: frozenset[str] = frozenset()  # of a detector's labels
 
 
 def load_grouping(folder: Path, device: torch.device) -> Grouping:
@@ -63,9 +66,11 @@ class OpenModel:
         self.grouping = load_grouping(folder, device)
         self.rooms = load_network(folder / ROOMS_FILE, RoomNetwork, RoomConfig).to(device)
         self.network = load_network(folder / DECODER_FILE, OpenNetwork, OpenConfig).to(device)
-        self.reference = read_tensors(folder / REFERENCE_FILE)[0]["nouns"].to(device, torch.float32)
+        reference, facts = read_tensors(folder / REFERENCE_FILE)
+        self.reference = reference["nouns"].to(device, torch.float32)
         self.text_encoder = TextEncoder(device)
         self.image_encoder = ImageTextEncoder(device)
+        self.speller = Speller(facts["words"], self.image_encoder.knows)
 
     def encode(self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None) -> Scene:
         stopwatch, viewer = Stopwatch(), find_viewer(cloud)
@@ -91,7 +96,8 @@ class OpenModel:
 
     def encode_objects(self, detections: Detections) -> Scene:
         layout, box = detections.layout, partial(joined_box, detections.boxes, detections.axes)
-        encoding = Encoding(LabelAppearance(self.text_encoder, detections.labels), layout, self._tokens(layout))
+        words = frozenset(re.findall("[a-z]+", " ".join(detections.labels).lower()))
+        encoding = Encoding(LabelAppearance(self.text_encoder, detections.labels), layout, self._tokens(layout), words)
         no_points, truncated = np.zeros(0, np.int64), np.zeros(len(layout), bool)
         return Scene(None, detections.viewpoint, detections.axes, no_points, truncated, box, encoding)
 
@@ -101,6 +107,7 @@ class OpenModel:
 
     @torch.inference_mode()
     def ground(self, scene: Scene, text: str) -> Prediction:
+        text = self.speller(text, scene.encoding.words)
         encoded = self.text_encoder([text])
         if encoded.valid.shape[1] >= MAX_PIECES:
             raise TextError(f"the text is too long: it splits into {MAX_PIECES} word pieces or more")
@@ -110,6 +117,7 @@ class OpenModel:
         ]
         phrases = [text[span.start : span.end] for span in spans]
         matches = scene.encoding.appearance.match(phrases) if phrases else np.zeros((0, scene.token_count))
+        spans = [as_meant(span, row, scene.encoding.layout) for span, row in zip(spans, matches, strict=True)]
         inputs = (mark_words(spans, encoded.offsets[0])[1], *fill_channels(spans, matches))
         decoded = self.network.decode(
             scene.encoding.tokens, words, *(torch.from_numpy(x)[None].to(self.device) for x in inputs)

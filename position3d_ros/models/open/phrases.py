@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from position3d_ros.scene.layout import Layout
+
 PHRASE_ROLES = ("target", "anchor", "excluded", "place", "view")
 TAGS = 1 + 2 * len(PHRASE_ROLES)  # outside, then "begins" and "continues" for each role
 # A role's phrases take its match channels in turn, and its last channel holds all the later ones.
 CHANNELS = ("target", "anchor", "anchor", "anchor", "view", "target", "excluded", "place")
+_PLACE_SHARE = 0.6  # of the area that the objects cover, at the least
 
 
 class Span(NamedTuple):
@@ -59,6 +62,17 @@ def read_spans(log_probabilities: np.ndarray, offsets: np.ndarray, word_ids: Seq
             end = None
         current = int(step[current])
     return spans[::-1]
+
+
+def as_meant(span: Span, matches: np.ndarray, layout: Layout) -> Span:
+    """A place is what everything stands on, and tells nothing apart. Only the scene shows if "the tray" is one.
+
+    If it names one piece of a room's furniture, or one of the things on a table, it is an anchor.
+    """
+    best = matches.argmax()
+    small = layout.sizes[best, :2].prod() < _PLACE_SHARE * np.ptp(layout.outline[:, :2], axis=0).prod()
+    among_them = matches[best] > 0 and layout.objectness[best] > 0.5 and small
+    return span._replace(role="anchor") if span.role == "place" and (layout.room or among_them) else span
 
 
 def fill_channels(spans: Sequence[Span], matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

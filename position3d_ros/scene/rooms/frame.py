@@ -13,6 +13,7 @@ EYE_HEIGHT = 1.5  # m
 _SAMPLES = 30_000
 _CELL, _LEAST_AREA = 0.15, 8.0  # m, and square metres of such cells
 _ONE_WAY = 0.7  # the length of the mean direction to what a camera sees, at least
+_SENSOR_RANGE = 7.0  # m; from farther off, anything seems free of overlap
 _ONE_VIEW = 0.15  # the overlap of a single view, at most
 # A scan of a workspace is this fine, and has so many of its points near its middle, or within the camera's reach.
 _FINE, _CLOSE_SHARE, _CLOSE, _REACH = 0.015, 0.25, 0.8, 1.5
@@ -29,7 +30,8 @@ def is_room(cloud: PointCloud, viewer: Viewer) -> bool:
         return False
     guessed = cloud.viewpoint is None and viewer.position.any()
     one_way = not guessed and np.linalg.norm(unit(view_samples(sample)).mean(0)) > _ONE_WAY
-    if one_way and view_overlap(sample[:6000], np.zeros(3)) < _ONE_VIEW:
+    in_range = np.median(np.linalg.norm(sample, axis=1)) < _SENSOR_RANGE
+    if one_way and in_range and view_overlap(sample[:6000], np.zeros(3)) < _ONE_VIEW:
         return False
     # On a surface, the spacing falls with the root of the number of points.
     spacing = 1.4 * np.median(KDTree(sample).query(sample[::30], [3])[0]) * np.sqrt(len(sample) / len(valid))

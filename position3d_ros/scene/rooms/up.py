@@ -1,4 +1,4 @@
-"""Which way is up in a room. No frame's axes are taken on trust: a map may have z up, or y, or a camera's tilt."""
+"""Which way is up in a room. A map may have z up, or y, or the tilt of the camera that began it."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from position3d_ros.scene.rooms.network import RoomNetwork, room_input
 
 _SAMPLES = 25_000
 _FLAT = 0.03  # m
+_Z_UP_ODDS, _NEAR_Z = 3, 0.95  # most maps follow REP 103
 _ALIGNED = np.cos(np.radians(2.5))  # an axis of the frame that is this near to up is meant to be up
 
 
@@ -23,7 +24,7 @@ def level_axes(up: np.ndarray) -> np.ndarray:
 
 
 def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
-    """The room is stood on each of its six sides, and up is where the network sees most floor for the height."""
+    """Stood on each of its six sides in turn: the network sees most floor, with least doubt, on the right one."""
     valid = np.flatnonzero(cloud.valid())
     points = cloud.select(np.random.default_rng(0).choice(valid, min(len(valid), _SAMPLES), replace=False))
     xyz = (points.xyz - np.median(points.xyz, axis=0)).astype(np.float32)
@@ -32,12 +33,16 @@ def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
     trials = []
     for axes in map(level_axes, [*sides, *-sides]):
         surface, graph, node = build_room_graph(xyz @ axes.T.astype(np.float32), points.rgb)
-        roles = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))[1]
-        floor, height = (
-            roles[:, ROLES.index("support")] * graph.voxels,
-            np.ptp(np.percentile(surface.xyz[:, 2], [1, 99])),
-        )
-        normal = unit(floor * (graph.normals[:, 2] > 0.95) @ graph.normals + [0, 0, 1e-3])
-        trials.append((floor.sum() / len(surface.xyz) / max(height, 2.5), normal @ axes))
+        same, roles, _ = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))
+        doubt = 0.01 + np.sum(same * (1 - same)) / max(len(same), 1)
+        floor = roles[:, ROLES.index("support")] * graph.voxels / len(surface.xyz)
+        bottom, top = np.percentile(surface.xyz[:, 2], [1, 99])
+        level = graph.normals[:, 2] > 0.95
+        # A wall has its like across the room, but few people scan the ceiling.
+        lid = 0.03 + graph.voxels[level & (graph.centres[:, 2] > top - 0.5)].sum() / len(surface.xyz)
+        prior = _Z_UP_ODDS if axes[2, 2] > _NEAR_Z else 1
+        normal = unit(floor * level @ graph.normals + [0, 0, 1e-9])
+        shown = 0.03 + floor.sum()  # some maps have had their floor removed
+        trials.append((prior * shown / (max(top - bottom, 2.5) * doubt) ** 2 / lid, normal @ axes))
     up = max(trials, key=lambda trial: trial[0])[1]
     return np.rint(up) if np.abs(up).max() > _ALIGNED else up
