@@ -84,7 +84,7 @@ def test_finds_what_is_meant(grounder, scenes, things, text, ids):
         (TABLE, "both mugs", Status.AMBIGUOUS),
         (ROOM, "the lamp on the desk", Status.NOT_FOUND),
         (ROOM, "the lamp above the sink", Status.NOT_FOUND),
-        (ROOM, "the lamp on the floor", Status.NOT_FOUND),
+        (ROOM, "the lamp on the bed", Status.NOT_FOUND),
         (TRAY, "the kettle on the tray", Status.NOT_FOUND),
         (ROOM, "the nightstand next to the bed", Status.AMBIGUOUS),
     ],
