@@ -10,7 +10,7 @@ from position3d_ros.models.model import Prediction
 from position3d_ros.scene.pieces import separate_things
 from position3d_ros.scene.scene import Scene
 
-FOUND_SCORE = 0.65  # the least that an arm may act on
+FOUND_SCORE = 0.6  # the least that an arm may act on
 FITS_SCORE = 0.33  # if the best and its rivals together fall short of this, nothing fits
 RIVAL_RATIO = 0.4  # a second candidate with this share of the best one's score is as good
 _MEMBER_SCORE, _COUNTED_SCORE = 0.5, 0.25  # the least for one of several, and for one of a stated number

@@ -25,7 +25,7 @@ def answer(confidence, several=False, masks=None):
     ("confidence", "several", "status", "objects", "alternatives"),
     [
         ([0.1, 0.9, 0.2], False, Status.FOUND, [1], [2, 0]),
-        ([0.1, 0.6, 0.2], False, Status.AMBIGUOUS, [], [1, 2, 0]),
+        ([0.1, 0.55, 0.2], False, Status.AMBIGUOUS, [], [1, 2, 0]),
         ([0.9, 0.0, 0.91], False, Status.AMBIGUOUS, [], [2, 0]),
         ([0.3, 0.33, 0.32], False, Status.AMBIGUOUS, [], [1, 2, 0]),
         ([0.9, 0.1, 0.8], True, Status.FOUND, [0, 2], [1]),

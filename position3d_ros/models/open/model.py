@@ -44,6 +44,7 @@ ROOMS_FILE = "rooms.safetensors"
 DECODER_FILE = "decoder.safetensors"
 REFERENCE_FILE = "reference.safetensors"
 _SCANNED_ROOM_SCORE = 0.85  # the least for FOUND; few answers in a room score near 1, so more of the others are wrong
+_SURE_MATCH = 0.5  # a crop's logit; what it falls short of this is taken off the score's
 _MAX_PHRASES = 12  # each costs a pass of the large text encoder
 
 
@@ -127,9 +128,12 @@ class OpenModel:
         # A detector's box is a whole thing, and so is a query's own segment at the least.
         masks = last.masks[0].sigmoid().cpu().numpy() * (scene.cloud is not None)
         masks[np.arange(len(seeds)), seeds] = 1
-        confidence = last.confidence[0].sigmoid().cpu().numpy()
+        logits, named = last.confidence[0].cpu().numpy(), matches[[span.role == "target" for span in spans]]
+        if len(named) and isinstance(scene.encoding.appearance, AlikeAppearance):
+            # The decoder goes by which thing fits a name best. Only the size of the match tells a look-alike from it.
+            logits = logits + np.minimum(np.where(masks > 0.5, named.max(0), -np.inf).max(1) - _SURE_MATCH, 0)
+        confidence = expit(logits)
         explain = partial(layer_maps, decoded.layers, int(confidence.argmax()), partial(_to_cloud, scene))
-        named = matches[[span.role == "target" for span in spans]]
         fit = expit(named.max(0)) if len(named) else None
         counts = decoded.number[0].softmax(0)
         count = int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
