@@ -33,7 +33,7 @@ def test_unknown_models_and_devices(arguments, cause):
 
 
 def test_a_pickle_is_never_opened(run):
-    torch.save({"weight": torch.zeros(1)}, run / "grouping.safetensors")
+    torch.save({"weight": torch.zeros(1)}, run / "grouping-1.safetensors")
     with pytest.raises(ModelError, match="cannot read the checkpoint"):
         Grounder(run)
 
@@ -41,7 +41,7 @@ def test_a_pickle_is_never_opened(run):
 def test_a_checkpoint_from_a_later_release_is_refused(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "VERSION", "99")
-        checkpoints.write_tensors(run / "grouping.safetensors", {}, {})
+        checkpoints.write_tensors(run / "grouping-1.safetensors", {}, {})
     with pytest.raises(ModelError, match="version 99"):
         Grounder(run)
 

@@ -41,7 +41,7 @@ def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
         # A wall has its like across the room, but few people scan the ceiling.
         lid = 0.03 + graph.voxels[level & (graph.centres[:, 2] > top - 0.5)].sum() / len(surface.xyz)
         prior = _Z_UP_ODDS if axes[2, 2] > _NEAR_Z else 1
-        normal = unit(floor * level @ graph.normals + [0, 0, 1e-9])
+        normal = unit((floor + 0.2 * graph.voxels / len(surface.xyz)) * level @ graph.normals + [0, 0, 1e-9])
         shown = 0.03 + floor.sum()  # some maps have had their floor removed
         trials.append((prior * shown / (max(top - bottom, 2.5) * doubt) ** 2 / lid, normal @ axes))
     up = max(trials, key=lambda trial: trial[0])[1]
