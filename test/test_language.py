@@ -91,3 +91,12 @@ def test_finds_what_is_meant(grounder, scenes, things, text, ids):
 )
 def test_does_not_guess(grounder, scenes, things, text, status):
     assert grounder.ground(scenes[id(things)], text).status is status
+
+
+def test_a_false_place_is_never_found(grounder, scenes):
+    assert grounder.ground(scenes[id(ROOM)], "the lamp on the floor").status is not Status.FOUND
+
+
+def test_a_doubtful_pronoun_never_finds_the_other_mug(grounder, scenes):
+    text = "There are three mugs. I want the one next to the kettle, on its left."
+    assert [found.id for found in grounder.ground(scenes[id(TABLE)], text).objects] in ([], [0])
