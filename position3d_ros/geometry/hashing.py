@@ -24,6 +24,15 @@ def slot_of(table: np.ndarray, keys: np.ndarray, key: int) -> np.int64:
     return slot
 
 
+def sorted_numbers(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with its inverse, for keys from 0 up. It is faster where many repeat."""
+    distinct, index, _ = number_keys(keys)
+    order = np.argsort(distinct)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    return distinct[order], rank[index]
+
+
 @numba.njit(cache=True, nogil=True)
 def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct keys as they first come, each key's index among those, and their table. Key -1 gets index -1."""

@@ -1,20 +1,28 @@
 """Nearest neighbours and surface normals."""
 
+from functools import partial
+
 import numba
 import numpy as np
-from scipy.spatial import KDTree
 
-_FEW = 3000  # points, which do not pay for a thread
+from position3d_ros.geometry.kd_tree import build_tree, search
+from position3d_ros.geometry.parallel import in_parallel, threads_for
+
+SQUARINGS = 8  # of a matrix, to isolate its largest eigenvector
+_FEW = 4000  # points, which do not pay for a thread
+_FARTHEST = 1e18  # whose square a float32 still holds
 
 
-def nearest(xyz: np.ndarray, count: int, workers: int = -1) -> tuple[np.ndarray, np.ndarray]:
+def nearest(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances and indices [N, K] of each point's nearest other points; K is at most N - 1."""
     count = min(count, len(xyz) - 1)
-    if count == 0:
-        return np.zeros((len(xyz), 0)), np.zeros((len(xyz), 0), np.int64)
-    tree = KDTree(xyz, balanced_tree=False, compact_nodes=False)
-    distance, index = tree.query(xyz, count + 1, workers=workers if len(xyz) > _FEW else 1)
-    return distance[:, 1:], index[:, 1:]
+    distances, indices = np.empty((len(xyz), count)), np.empty((len(xyz), count), np.int64)
+    if not np.abs(xyz).max() < _FARTHEST:
+        raise ValueError("points must be finite")
+    if count:
+        tree = build_tree(np.ascontiguousarray(xyz, np.float64))
+        in_parallel(partial(search, tree, distances, indices), threads_for(len(xyz) / _FEW))
+    return distances, indices
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -27,10 +35,15 @@ def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", first, second)
 
 
-@numba.njit(cache=True, nogil=True)
 def normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """The direction [N, 3] in which each point's neighbourhood spreads least, facing the origin."""
-    result = np.empty((len(xyz), 3))
+    return _facing_origin(_spreads(xyz, neighbours), xyz)
+
+
+@numba.njit(cache=True, nogil=True)
+def _spreads(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """[6, N]: the entries xx, yy, zz, xy, xz and yz of each neighbourhood's scatter matrix."""
+    spreads = np.empty((6, len(xyz)))
     size = neighbours.shape[1] + 1
     for i in range(len(xyz)):
         sx = sy = sz = a = b = c = d = e = f = 0.0
@@ -38,21 +51,29 @@ def normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
             x, y, z = xyz[j, 0] - xyz[i, 0], xyz[j, 1] - xyz[i, 1], xyz[j, 2] - xyz[i, 2]
             sx, sy, sz = sx + x, sy + y, sz + z
             a, b, c, d, e, f = a + x * x, b + y * y, c + z * z, d + x * y, e + x * z, f + y * z
-        a, b, c = a - sx * sx / size, b - sy * sy / size, c - sz * sz / size
-        d, e, f = d - sx * sy / size, e - sx * sz / size, f - sy * sz / size
-        # The adjugate's largest eigenvector is the covariance's smallest; squaring isolates it.
-        a, b, c, d, e, f = b * c - f * f, a * c - e * e, a * b - d * d, e * f - d * c, d * f - e * b, d * e - a * f
-        for _ in range(8):
-            scale = 1 / max(a + b + c, 1e-60)
-            a, b, c, d, e, f = a * scale, b * scale, c * scale, d * scale, e * scale, f * scale
-            a, b, c, d, e, f = (
-                a * a + d * d + e * e,
-                d * d + b * b + f * f,
-                e * e + f * f + c * c,
-                a * d + d * b + e * f,
-                a * e + d * f + e * c,
-                d * e + b * f + f * c,
-            )
+        spreads[0, i], spreads[1, i], spreads[2, i] = a - sx * sx / size, b - sy * sy / size, c - sz * sz / size
+        spreads[3, i], spreads[4, i], spreads[5, i] = d - sx * sy / size, e - sx * sz / size, f - sy * sz / size
+    return spreads
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _facing_origin(spreads: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """Each step is a loop over all points, which vectorises."""
+    for i in range(len(xyz)):  # the adjugate's largest eigenvector is the scatter's smallest
+        a, b, c, d, e, f = spreads[0, i], spreads[1, i], spreads[2, i], spreads[3, i], spreads[4, i], spreads[5, i]
+        spreads[0, i], spreads[1, i], spreads[2, i] = b * c - f * f, a * c - e * e, a * b - d * d
+        spreads[3, i], spreads[4, i], spreads[5, i] = e * f - d * c, d * f - e * b, d * e - a * f
+    for _ in range(SQUARINGS):
+        for i in range(len(xyz)):
+            scale = 1 / max(spreads[0, i] + spreads[1, i] + spreads[2, i], 1e-60)
+            a, b, c = spreads[0, i] * scale, spreads[1, i] * scale, spreads[2, i] * scale
+            d, e, f = spreads[3, i] * scale, spreads[4, i] * scale, spreads[5, i] * scale
+            spreads[0, i], spreads[3, i] = a * a + d * d + e * e, a * d + d * b + e * f
+            spreads[1, i], spreads[4, i] = d * d + b * b + f * f, a * e + d * f + e * c
+            spreads[2, i], spreads[5, i] = e * e + f * f + c * c, d * e + b * f + f * c
+    result = np.empty((len(xyz), 3))
+    for i in range(len(xyz)):
+        a, b, c, d, e, f = spreads[0, i], spreads[1, i], spreads[2, i], spreads[3, i], spreads[4, i], spreads[5, i]
         x, y, z = (a, d, e) if a >= b and a >= c else (d, b, f) if b >= c else (e, f, c)
         length = max(np.sqrt(x * x + y * y + z * z), 1e-12)
         if x * xyz[i, 0] + y * xyz[i, 1] + z * xyz[i, 2] > 0:

@@ -3,10 +3,11 @@
 import numba
 import numpy as np
 
-from position3d_ros.geometry.hashing import number_keys
+from position3d_ros.geometry.hashing import sorted_numbers
 from position3d_ros.geometry.neighbours import unit
 
 _AXIS_BITS, _LEVELS = 18, 128
+_STEPS = 8  # to a doubling
 _CONE = 0.03  # radians
 _LEVEL_RATIO = 2 ** (1 / 3)  # between the voxel sizes of neighbouring shells
 
@@ -17,11 +18,13 @@ def voxelise(xyz: np.ndarray, size: float, growth: float = 0.0) -> tuple[np.ndar
     Returns each point's voxel [N] and each voxel's edge [V]. Voxels are numbered by position, so the
     order of the points changes nothing. Points may lie up to 2**17 voxels from the origin.
     """
-    distinct, index, _ = number_keys(_keys(xyz, size, growth))
-    order = np.argsort(distinct)
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order))
-    return rank[index], size * _LEVEL_RATIO ** (distinct[order] >> 3 * _AXIS_BITS)
+    distinct, index = sorted_numbers(_keys(xyz, size, growth))
+    return index, (size * _LEVEL_RATIO ** np.arange(_LEVELS))[distinct >> 3 * _AXIS_BITS]
+
+
+def in_steps(factor: float) -> float:
+    """The nearest on a ladder of factors. A grid scaled by it stays the same when its cloud changes a little."""
+    return float(2 ** (np.rint(_STEPS * np.log2(factor)) / _STEPS))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -85,6 +85,6 @@ def resting_box(voxels: np.ndarray, axes: np.ndarray, _: np.ndarray, xyz: np.nda
     near = voxels[(voxels[:, 2] > bottom - _MAX_DROP) & (voxels[:, 2] < bottom + 2 * _CONTACT)]
     near = near[np.abs(near - box.center)[:, :2].max(1) < box.size[0] + _AROUND]
     if len(near) >= _MIN_SUPPORT_VOXELS:
-        directions = normals(near, np.ascontiguousarray(nearest(near, _MIN_SUPPORT_VOXELS)[1]))
+        directions = normals(near, nearest(near, _MIN_SUPPORT_VOXELS)[1])
         box = rest_on_support(box, near[level_voxels(np.abs(directions))], [], 1.0)
     return box.transformed(axes.T, np.zeros(3))

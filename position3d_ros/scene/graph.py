@@ -1,16 +1,17 @@
 """The graph of superpoints that the grouping network reads. No feature depends on the frame's axes."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from position3d_ros.geometry.hashing import sorted_numbers
 from position3d_ros.geometry.neighbours import dot, nearest, unit
 from position3d_ros.geometry.voxels import group_mean, group_sum
-from position3d_ros.scene.superpoints import Links, colour_distance, find_superpoints, touching_voxels
+from position3d_ros.scene.superpoints import Links, contrast, find_superpoints, touching_voxels
 from position3d_ros.scene.surface import Surface
 
 NODE_FEATURES = 21
@@ -53,21 +54,15 @@ def build_graph(surface: Surface) -> tuple[Graph, np.ndarray]:
         label = find_superpoints(surface, links)
     if label.max() < 0:  # loose points: one node holds them all
         label = np.zeros_like(label)
-    count, kept = int(label.max()) + 1, label >= 0
-    or_spare = np.where(kept, label, count)
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return group_mean(values.reshape(len(label), -1), or_spare, count + 1)[:-1]
-
-    voxels = np.bincount(label[kept])
-    centres, mean_normal, lab, size = (
-        mean(surface.xyz),
-        mean(surface.normals),
-        mean(surface.lab),
-        mean(surface.size)[:, 0],
-    )
-    offsets = surface.xyz - centres[label]
-    spreads = mean(offsets[:, :, None] * offsets[:, None]).reshape(-1, 3, 3)
+    count = int(label.max()) + 1
+    or_spare = np.where(label >= 0, label, count)
+    voxels = np.bincount(or_spare)[:count]
+    spacings = np.column_stack([surface.size, surface.distances @ np.ones(surface.distances.shape[1]) / surface.size])
+    columns = (surface.xyz, surface.normals, surface.lab, spacings)
+    means = np.hstack([group_sum(values, or_spare, count + 1)[:-1] for values in columns]) / voxels[:, None]
+    moments = _moments(surface.xyz, surface.normals, surface.lab, label, means) / voxels[:, None]
+    centres, mean_normal, lab, (size, spacing) = means[:, :3].copy(), means[:, 3:6], means[:, 6:9], means[:, 9:].T
+    spreads, (convexity, mottling) = moments[:, :9].reshape(-1, 3, 3), moments[:, 9:].T
     normals, area = unit(mean_normal), voxels * size**2
     ranges = np.linalg.norm(centres, axis=1)
     nodes = np.column_stack(
@@ -77,27 +72,22 @@ def build_graph(surface: Surface) -> tuple[Graph, np.ndarray]:
             np.log(size / 0.005),
             squash(np.sqrt(np.linalg.eigvalsh(spreads).clip(0)), 0.003),
             squash(1 - np.linalg.norm(mean_normal, axis=1), 0.02),
-            squash(mean(dot(offsets, surface.normals - mean_normal[label]))[:, 0], 0.0005),  # convex or concave
+            squash(convexity, 0.0005),
             dot(normals, unit(centres)),
             np.log(ranges + 0.05),
             lab[:, 0] / 50 - 1,
             np.hypot(lab[:, 1], lab[:, 2]) / 40,
-            squash(mean(colour_distance(surface.lab, lab[label].astype(np.float32)))[:, 0], 3),
-            squash(mean(surface.distances.sum(1) / surface.size)[:, 0] - 14, 3),
+            squash(mottling, 3),
+            squash(spacing - 14, 3),
             _plane_features(centres, normals, area, ranges),
             lab[:, 1:] / 30,
         ]
     )
 
     touching, sighted = crossing(links, label, count), crossing(sight.result(), label, count)
-    distance, neighbour = nearest(centres, _NEAR_COUNT)
-    one, other = np.nonzero(distance < _NEAR)[0], neighbour[distance < _NEAR]
-    pairs = np.unique(
-        np.concatenate([touching[0], sighted[0], np.minimum(one, other) * count + np.maximum(one, other)])
-    )
-    first, second = np.concatenate([pairs // count, pairs % count]), np.concatenate([pairs % count, pairs // count])
-    contact, along_contact = _boundary_features(surface, pairs, *touching)
-    seen, along_sight = _boundary_features(surface, pairs, *sighted)
+    first, second, (touching_edge, sighted_edge) = join_nodes(centres, _NEAR_COUNT, _NEAR, touching[0], sighted[0])
+    contact, along_contact = _boundary_features(surface, len(first), touching_edge, *touching[1:])
+    seen, along_sight = _boundary_features(surface, len(first), sighted_edge, *sighted[1:])
     step = centres[second] - centres[first]
     edges = np.column_stack(
         [
@@ -148,40 +138,103 @@ def _plane_features(centres: np.ndarray, normals: np.ndarray, area: np.ndarray, 
     )
 
 
+@numba.njit(cache=True, nogil=True)
+def _moments(xyz: np.ndarray, normals: np.ndarray, lab: np.ndarray, label: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Sums [S, 11] about each node's `means` of those three: the spread [9], the convexity, and the contrast."""
+    sums = np.zeros((len(means), 11))
+    for i, node in enumerate(label):
+        if node >= 0:
+            for row in range(3):
+                offset = xyz[i, row] - means[node, row]
+                for column in range(3):
+                    sums[node, 3 * row + column] += offset * (xyz[i, column] - means[node, column])
+                sums[node, 9] += offset * (normals[i, row] - means[node, 3 + row])
+            sums[node, 10] += contrast(
+                lab[i, 0] - means[node, 6], lab[i, 1] - means[node, 7], lab[i, 2] - means[node, 8]
+            )
+    return sums
+
+
 def _sight_links(surface: Surface) -> Links:
     """Voxels that the viewer sees side by side, across steps in depth and small holes."""
-    _, neighbours = nearest(unit(surface.xyz), _SIGHT_NEIGHBOURS, max((os.cpu_count() or 1) - 1, 1))
-    first, second = np.repeat(np.arange(len(neighbours)), neighbours.shape[1]), neighbours.ravel()
-    steps = (surface.xyz.take(neighbours, 0) - surface.xyz[:, None]).reshape(-1, 3)
-    length = np.sqrt(dot(steps, steps))
-    return Links(*(values[length < _SIGHT_GAP] for values in (first, second, length)))
+    return Links(*_within(surface.xyz, nearest(unit(surface.xyz), _SIGHT_NEIGHBOURS)[1], _SIGHT_GAP))
 
 
+@numba.njit(cache=True, nogil=True)
+def _within(xyz: np.ndarray, neighbours: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    first, second, count = np.empty(neighbours.size, np.int64), np.empty(neighbours.size, np.int64), 0
+    for i in range(len(xyz)):
+        for j in neighbours[i]:
+            first[count], second[count] = i, j
+            count += (xyz[i, 0] - xyz[j, 0]) ** 2 + (xyz[i, 1] - xyz[j, 1]) ** 2 + (
+                xyz[i, 2] - xyz[j, 2]
+            ) ** 2 < reach**2
+    return first[:count], second[:count]
+
+
+@numba.njit(cache=True, nogil=True)
 def crossing(links: Links, label: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For links between two superpoints: the pair's key, the voxel in the lower-numbered one, and the other voxel."""
-    a, b = label[links.first], label[links.second]
-    keep = np.flatnonzero((a != b) & (np.minimum(a, b) >= 0))
-    a, b, first, second = a[keep], b[keep], links.first[keep], links.second[keep]
-    return np.minimum(a, b) * count + np.maximum(a, b), np.where(a < b, first, second), np.where(a < b, second, first)
+    found, kept = np.empty((3, len(links.first) + 1), np.int64), 0
+    for link in range(len(links.first)):
+        i, j = links.first[link], links.second[link]
+        a, b = label[i], label[j]
+        found[0, kept], found[1, kept], found[2, kept] = (
+            min(a, b) * count + max(a, b),
+            i if a < b else j,
+            j if a < b else i,
+        )
+        kept += (a != b) & (min(a, b) >= 0)
+    return found[0, :kept], found[1, :kept], found[2, :kept]
+
+
+def join_nodes(
+    centres: np.ndarray, count: int, reach: float, *crossings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Edges for the keys of `crossing`, and to each node's `count` nearest within `reach`.
+
+    Returns their ends, as a Graph has them, and the edge of each key.
+    """
+    distance, neighbour = nearest(centres, count)
+    one, other = np.nonzero(distance < reach)[0], neighbour[distance < reach]
+    near = np.minimum(one, other) * len(centres) + np.maximum(one, other)
+    pairs, edge = sorted_numbers(np.concatenate([*crossings, near]))
+    low, high = np.divmod(pairs, len(centres))
+    return np.append(low, high), np.append(high, low), np.split(edge, np.cumsum([len(x) for x in crossings]))[:-1]
 
 
 def _boundary_features(
-    surface: Surface, pairs: np.ndarray, keys: np.ndarray, first: np.ndarray, second: np.ndarray
+    surface: Surface, count: int, edge: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The number of links [E] on each directed edge, and their mean features [E, 6]."""
-    start, a, b = surface.xyz.take(first, 0), surface.normals.take(first, 0), surface.normals.take(second, 0)
-    step = surface.xyz.take(second, 0) - start
-    features = np.column_stack(
-        [
-            np.ones(len(keys)),
-            squash(np.sqrt(dot(step, step)) / surface.size[first], 1),
-            squash(1 - dot(a, b), 0.05),
-            squash(dot(unit(step), b - a), 0.1),
-            squash(colour_distance(surface.lab.take(first, 0), surface.lab.take(second, 0)), 4),
-            squash(dot(step, a + b), 0.004),
-            squash(dot(step, unit(start)), 0.006),
-        ]
-    )
-    sums = group_sum(features, np.searchsorted(pairs, keys), len(pairs))
-    means = sums[:, 1:] / np.maximum(sums[:, :1], 1)
-    return np.tile(sums[:, 0], 2), np.vstack([means, means * [1, 1, 1, 1, -1, -1]])
+    """The number of links on each of `count` directed edges, and their mean features [count, 6]."""
+    features = squash(_across(surface.xyz, surface.normals, surface.lab, surface.size, first, second), np.float32(1))
+    means = group_mean(features, edge, count // 2)
+    links = np.bincount(edge, minlength=count // 2).astype(float)
+    return np.tile(links, 2), np.vstack([means, means * [1, 1, 1, 1, -1, -1]])
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _across(
+    xyz: np.ndarray, normals: np.ndarray, lab: np.ndarray, size: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """[L, 6]: each link's length, bend, convexity, contrast, and its step across the surface and along the sight."""
+    features = np.empty((len(first), 6), np.float32)
+    for link in range(len(first)):
+        a, b = first[link], second[link]
+        length = cosine = turn = rise = recession = distance = 0.0
+        for axis in range(3):
+            step = xyz[b, axis] - xyz[a, axis]
+            length += step * step
+            cosine += normals[a, axis] * normals[b, axis]
+            turn += step * (normals[b, axis] - normals[a, axis])
+            rise += step * (normals[b, axis] + normals[a, axis])
+            recession += step * xyz[a, axis]
+            distance += xyz[a, axis] ** 2
+        length = np.sqrt(length)
+        features[link, 0] = length / size[a]
+        features[link, 1] = (1 - cosine) / 0.05
+        features[link, 2] = turn / max(length, 1e-12) / 0.1
+        features[link, 3] = contrast(lab[a, 0] - lab[b, 0], lab[a, 1] - lab[b, 1], lab[a, 2] - lab[b, 2]) / 4
+        features[link, 4] = rise / 0.004
+        features[link, 5] = recession / max(np.sqrt(distance), 1e-12) / 0.006
+    return features

@@ -41,7 +41,7 @@ def graph_superpoints(xyz: np.ndarray, rgb: np.ndarray | None, rule: SuperpointR
     distances, neighbours = nearest(centres, _NORMAL_NEIGHBOURS)
     if not neighbours.size:
         return point_voxel
-    normal = normals(centres, np.ascontiguousarray(neighbours))
+    normal = normals(centres, neighbours)
     spacing = max(rule.voxel_size, float(np.median(distances[:, :2])))
     first, column = np.nonzero(distances[:, :_NEIGHBOURS] < _REACH * spacing)
     second = neighbours[first, column]

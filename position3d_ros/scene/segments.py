@@ -1,11 +1,12 @@
 """From the grouping network's edge probabilities to segments."""
 
-import heapq
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from scipy.spatial import KDTree
 
+from position3d_ros.geometry.hashing import number_keys
 from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.graph import Graph
 from position3d_ros.scene.layout import ROLES
@@ -35,33 +36,42 @@ def average_linkage(
     count: int, first: np.ndarray, second: np.ndarray, same: np.ndarray, weight: np.ndarray, cut: float
 ) -> np.ndarray:
     """Join the two groups whose edges have the highest weighted mean, until none reaches `cut`; labels [count]."""
-    links: list[dict[int, tuple[float, float]]] = [{} for _ in range(count)]  # neighbour -> (sum, weight)
-    queue = []
-    for a, b, p, w in zip(first.tolist(), second.tolist(), same.tolist(), weight.tolist(), strict=True):
-        links[a][b] = links[b][a] = link = (p * w, w)
-        if p >= cut:
-            queue.append((-p, a, b, link))
-    heapq.heapify(queue)
-    merges = []
-    while queue:
-        _, a, b, link = heapq.heappop(queue)
-        if links[a].get(b) is not link:  # outdated by an earlier merge
-            continue
-        if len(links[a]) < len(links[b]):
-            a, b = b, a
-        del links[a][b], links[b][a]
-        for other, (total, mass) in links[b].items():
-            del links[other][b]
-            known_total, known_mass = links[a].get(other, (0.0, 0.0))
-            links[a][other] = links[other][a] = link = (total + known_total, mass + known_mass)
-            if link[0] >= cut * link[1]:
-                heapq.heappush(queue, (-link[0] / link[1], a, other, link))
-        links[b] = {}
-        merges.append((a, b))
-    root = np.arange(count)
-    for a, b in reversed(merges):
-        root[b] = root[a]
-    return np.unique(root, return_inverse=True)[1]
+    ends = first.astype(np.int64), second.astype(np.int64)
+    return np.unique(_linked(count, *ends, same.astype(float), weight.astype(float), float(cut)), return_inverse=True)[
+        1
+    ]
+
+
+@numba.njit(cache=True, nogil=True)
+def _linked(
+    count: int, first: np.ndarray, second: np.ndarray, same: np.ndarray, weight: np.ndarray, cut: float
+) -> np.ndarray:
+    """In rounds. A mean cannot exceed its parts, so two groups that are each other's best may be joined at once."""
+    root, totals = np.arange(count), same * weight
+    while True:
+        # The edges between two groups become one.
+        keys = np.empty(len(first), np.int64)
+        for edge in range(len(first)):
+            a, b = root[first[edge]], root[second[edge]]
+            keys[edge] = -1 if a == b else min(a, b) * count + max(a, b)
+        pairs, pair, _ = number_keys(keys)
+        sums = np.zeros((2, len(pairs)))
+        for edge in range(len(first)):
+            if pair[edge] >= 0:
+                sums[0, pair[edge]] += totals[edge]
+                sums[1, pair[edge]] += weight[edge]
+        first, second, totals, weight = pairs // count, pairs % count, sums[0], sums[1]
+        best, partner = np.full(count, cut - 1e-12), np.full(count, -1)
+        for edge in range(len(pairs)):
+            for own, other in ((first[edge], second[edge]), (second[edge], first[edge])):
+                if totals[edge] / weight[edge] > best[own]:
+                    best[own], partner[own] = totals[edge] / weight[edge], other
+        if partner.max() < 0:
+            return root
+        for node in range(count):
+            own = root[node]
+            if 0 <= partner[own] < own and partner[partner[own]] == own:
+                root[node] = partner[own]
 
 
 def find_segments(

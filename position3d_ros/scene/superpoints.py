@@ -1,11 +1,11 @@
 """Superpoints: small patches that keep to one object (Felzenszwalb and Huttenlocher, on normals and colour)."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
-from position3d_ros.geometry.neighbours import dot
 from position3d_ros.scene.surface import Surface
 
 MAX_VOXELS = 250
@@ -16,43 +16,41 @@ _LIGHTNESS_WEIGHT = 0.6  # shading changes lightness within one object
 _REACH = 2.5  # longest link, in local spacings
 
 
-@dataclass(frozen=True, eq=False)
-class Links:
+class Links(NamedTuple):
     """Pairs of voxels that touch, each once."""
 
     first: np.ndarray
     second: np.ndarray
-    length: np.ndarray
 
 
 def touching_voxels(surface: Surface) -> Links:
     """The neighbour graph, less the links that jump a gap."""
-    neighbours = surface.neighbours.shape[1]
+    neighbours, sample = surface.neighbours.shape[1], slice(None, None, 1 + len(surface.xyz) // 5000)
     # Sparse clouds have voxels farther apart than their size.
-    spacing = max(1.0, float(np.median(surface.distances[:, :4].T / surface.size))) if neighbours else 1.0
+    spacing = max(1.0, float(np.median(surface.distances[sample, :4].T / surface.size[sample]))) if neighbours else 1.0
     return Links(*_links(surface.neighbours, surface.distances, _REACH * spacing * surface.size))
 
 
 @numba.njit(cache=True, nogil=True)
-def _links(neighbours: np.ndarray, distances: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, ...]:
-    first, second, length = (
-        np.empty(neighbours.size, np.int64),
-        np.empty(neighbours.size, np.int64),
-        np.empty(neighbours.size),
-    )
-    count = 0
+def _links(neighbours: np.ndarray, distances: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first, second, count = np.empty(neighbours.size, np.int64), np.empty(neighbours.size, np.int64), 0
     for i in range(len(neighbours)):
         for k in range(neighbours.shape[1]):
             j, distance = neighbours[i, k], distances[i, k]
-            first[count], second[count], length[count] = i, j, distance
-            count += distance < reach[i] and (i < j or distance > distances[j, -1])
-    return first[:count], second[:count], length[:count]
+            first[count], second[count] = i, j
+            count += (distance < reach[i]) & ((i < j) | (distance > distances[j, -1]))
+    return first[:count], second[:count]
+
+
+@register_jitable
+def contrast(lightness: Any, redness: Any, yellowness: Any) -> Any:
+    """The length of a difference in CIELAB, with lightness counting less. Of numbers in a kernel, or of arrays."""
+    return np.sqrt((_LIGHTNESS_WEIGHT * lightness) ** 2 + redness**2 + yellowness**2)
 
 
 def colour_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Between CIELAB colours [..., 3], with lightness counting less."""
-    difference = (first - second) * np.array([_LIGHTNESS_WEIGHT, 1, 1], first.dtype)
-    return np.sqrt(dot(difference, difference))
+    """Between CIELAB colours [N, 3]."""
+    return contrast(*(first - second).T)
 
 
 def find_superpoints(surface: Surface, links: Links) -> np.ndarray:
@@ -71,12 +69,12 @@ def _weights(
     weight = np.empty(len(first))
     for link in range(len(first)):
         a, b = first[link], second[link]
-        cosine = step = contrast = 0.0
+        cosine = step = 0.0
         for axis in range(3):
             cosine += normals[a, axis] * normals[b, axis]
             step += (normals[a, axis] + normals[b, axis]) * (xyz[b, axis] - xyz[a, axis])
-            contrast += ((lab[a, axis] - lab[b, axis]) * (1 if axis else _LIGHTNESS_WEIGHT)) ** 2
-        weight[link] = 1 - cosine + 0.05 * abs(step) / size[a] + _COLOUR_WEIGHT * np.sqrt(contrast)
+        colour = contrast(lab[a, 0] - lab[b, 0], lab[a, 1] - lab[b, 1], lab[a, 2] - lab[b, 2])
+        weight[link] = 1 - cosine + 0.05 * abs(step) / size[a] + _COLOUR_WEIGHT * colour
     return weight
 
 
@@ -85,23 +83,20 @@ def felzenszwalb(
 ) -> np.ndarray:
     """Each node's root. Parts stop at `most` nodes, then absorb those under `least`."""
     # A weight's bits above its edge's number sort several times faster than argsort does, and break ties.
-    bits = np.maximum(weight, 0).astype(np.float32).view(np.uint32).astype(np.int64)
-    order = np.sort(bits << 32 | np.arange(len(weight))) & 0xFFFFFFFF
-    return _join(count, first[order], second[order], weight[order], threshold, least, most)
+    queue = np.column_stack([np.arange(len(weight), dtype=np.uint32), np.maximum(weight, 0, dtype="f4").view("u4")])
+    queue.view(np.int64).sort(0)
+    ends = np.column_stack([first.astype(np.int32), second.astype(np.int32)]).take(queue[:, 0], 0)
+    return _join(count, ends, queue.view(np.float32)[:, 1], threshold, least, most)
 
 
 @numba.njit(cache=True, nogil=True)
-def _join(
-    count: int, first: np.ndarray, second: np.ndarray, weight: np.ndarray, threshold: float, least: int, most: int
-) -> np.ndarray:
-    parent = np.arange(count)
-    size = np.ones(count, np.int64)
-    limit = np.full(count, threshold)
+def _join(count: int, ends: np.ndarray, weight: np.ndarray, threshold: float, least: int, most: int) -> np.ndarray:
+    parent, size, limit = np.arange(count, dtype=np.int32), np.ones(count, np.int32), np.full(count, threshold)
+    edges, apart = np.arange(len(weight), dtype=np.int32), len(weight)
     for absorbing in (False, True):
-        for edge in range(len(weight)):
-            if parent[first[edge]] == parent[second[edge]]:
-                continue
-            a, b = _root(parent, first[edge]), _root(parent, second[edge])
+        left, apart = apart, 0
+        for edge in edges[:left]:
+            a, b = _root(parent, ends[edge, 0]), _root(parent, ends[edge, 1])
             if a == b:
                 continue
             if absorbing:
@@ -109,12 +104,14 @@ def _join(
             else:
                 join = weight[edge] <= min(limit[a], limit[b]) and size[a] + size[b] <= most
             if join:
+                a, b = (a, b) if size[a] >= size[b] else (b, a)
                 parent[b] = a
                 size[a] += size[b]
                 limit[a] = weight[edge] + threshold / size[a]
-    for node in range(count):
-        parent[node] = _root(parent, node)
-    return parent
+            elif min(size[a], size[b]) < least:
+                edges[apart] = edge
+                apart += 1
+    return np.array([np.int64(_root(parent, node)) for node in range(count)])
 
 
 @numba.njit(cache=True, nogil=True, inline="always")

@@ -6,7 +6,7 @@ import numpy as np
 from skimage.color import rgb2lab
 
 from position3d_ros.geometry.neighbours import nearest, normals
-from position3d_ros.geometry.voxels import group_mean, view_samples, voxelise
+from position3d_ros.geometry.voxels import group_mean, in_steps, view_samples, voxelise
 
 VOXEL_SIZE = 0.004  # m, near the viewpoint
 VOXEL_GROWTH = 0.005  # m per m of range
@@ -37,7 +37,7 @@ def build_surface(xyz: np.ndarray, rgb: np.ndarray | None) -> Surface:
     """Thin finite points [N, 3], given relative to the viewpoint."""
     ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000]), axis=1)
     near = np.percentile(ranges, 25)
-    scale = max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES)))
+    scale = in_steps(max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES))))
     return thin(xyz, rgb, VOXEL_SIZE * scale, MAX_VOXELS, VOXEL_GROWTH, scale)
 
 
@@ -55,7 +55,7 @@ def thin(
         point_voxel, size = voxelise(xyz, edge, growth)
         if len(size) <= most:
             break
-        excess = 1.1 * np.sqrt(len(size) / most)
+        excess = in_steps(1.1 * np.sqrt(len(size) / most))
         edge, growth = edge * excess, growth * excess
     centres = group_mean(xyz, point_voxel, len(size)) / scale
     colours = np.full_like(centres, GREY) if rgb is None else group_mean(rgb, point_voxel, len(size))
@@ -64,7 +64,7 @@ def thin(
         xyz=centres,
         rgb=colours,
         lab=rgb2lab(colours.astype(np.float32) / 255),
-        normals=normals(centres, np.ascontiguousarray(neighbours)),
+        normals=normals(centres, neighbours),
         size=size / scale,
         neighbours=np.ascontiguousarray(neighbours[:, :NEIGHBOURS]),
         distances=np.ascontiguousarray(distances[:, :NEIGHBOURS]),

@@ -1,8 +1,11 @@
 """Each fast operator beside a naive twin."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from support import random_rotation, rngs
 
 from position3d_ros.geometry.boxes import BOX_EDGES, Box, upright_box, yaw_rotation
@@ -53,6 +56,39 @@ def test_neighbours_and_normals(rng):
     for i, normal in enumerate(found):
         assert abs(normal @ np.linalg.eigh(np.cov(xyz[[i, *index[i]]].T))[1][:, 0]) > 0.9999
         assert normal @ xyz[i] <= 0
+
+
+def awkward_cloud(rng):
+    """A surface, a clump, a lattice, a line, one point many times over, and strays; far from the origin."""
+    parts = [
+        rng.uniform(0, 1, (rng.integers(600), 3)) * [1, 1, 0.003] @ random_rotation(rng),
+        rng.normal(0, 0.001, (rng.integers(200), 3)),
+        np.mgrid[:5, :5, :4].reshape(3, -1).T[: rng.integers(100)] / 16,
+        rng.uniform(0, 1, (rng.integers(60), 1)) * [1, 0, 0],
+        np.ones((rng.integers(1, 80), 3)),
+        rng.normal(0, 30, (rng.integers(1, 5), 3)),
+    ]
+    return rng.permutation(np.vstack(parts)) + rng.choice([0, 1000])
+
+
+def assert_nearest(xyz, distances, indices, count):
+    apart = cdist(xyz, xyz) + np.diag(np.full(len(xyz), np.inf))
+    assert np.allclose(distances, np.sort(apart)[:, : min(count, len(xyz) - 1)], rtol=1e-4, atol=1e-5)
+    assert np.allclose(np.take_along_axis(apart, indices, 1), distances, rtol=1e-4, atol=1e-5)
+    assert (np.diff(np.sort(indices)) > 0).all()
+
+
+@given(rngs)
+def test_neighbours_are_exact_whatever_the_density(rng):
+    xyz, count = awkward_cloud(rng)[: rng.choice([2, 9, 2000, 2000])], int(rng.choice([1, 4, 16, 40]))
+    assert_nearest(xyz, *nearest(xyz, count), count)
+
+
+def test_neighbours_on_several_threads_and_of_no_number():
+    xyz = np.random.default_rng(0).normal(size=(30_000, 3))
+    assert np.allclose(nearest(xyz, 5)[0], KDTree(xyz).query(xyz, 6)[0][:, 1:], atol=1e-6)
+    with pytest.raises(ValueError, match="finite"):
+        nearest(np.vstack([xyz, [np.nan, 0, 0]]), 5)
 
 
 @given(rngs)

@@ -5,7 +5,6 @@ U-Net's widths. This one reads and writes the rows where they lie.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from position3d_ros.geometry.parallel import in_parallel
 from position3d_ros.nn.sparse.lanes import LANES, load, multiply_add, store
 
 _BLOCK = 240  # outputs that are finished together, while their inputs are in the cache
@@ -47,13 +47,7 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
 
 
 def _in_parallel(job: Callable[[int, int], Any], work: int) -> None:
-    """Each output belongs to one part, so the number of threads changes no result."""
-    parts = min(torch.get_num_threads(), 1 + int(work / _WORK_PER_THREAD))
-    with ThreadPoolExecutor(parts) as pool:
-        others = [pool.submit(job, part, parts) for part in range(1, parts)]
-        job(0, parts)
-        for other in others:
-            other.result()
+    in_parallel(job, min(torch.get_num_threads(), 1 + int(work / _WORK_PER_THREAD)))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from position3d_ros.geometry.neighbours import dot, nearest, unit
+from position3d_ros.geometry.neighbours import dot, unit
 from position3d_ros.geometry.voxels import group_mean, group_sum
-from position3d_ros.scene.graph import Graph, crossing, squash
+from position3d_ros.scene.graph import Graph, crossing, join_nodes, squash
 from position3d_ros.scene.superpoints import Links, colour_distance, felzenszwalb
 from position3d_ros.scene.surface import Surface, thin
 
@@ -26,7 +26,7 @@ def build_room_graph(xyz: np.ndarray, rgb: np.ndarray | None) -> tuple[Surface, 
     first, column = np.nonzero(surface.distances[:, :_LINKS] < _REACH)
     second, length = surface.neighbours[first, column], surface.distances[first, column]
     once = (first < second) | (length > surface.distances[second, _LINKS - 1])
-    links = Links(first[once], second[once], length[once])
+    links = Links(first[once], second[once])
     bend, step, contrast = _differences(surface, links.first, links.second).T
     weight = (bend + 3 * step + _COLOUR_WEIGHT * contrast).astype(np.float32)
     root = felzenszwalb(len(surface.xyz), links.first, links.second, weight, _THRESHOLD, _LEAST, _MOST)
@@ -51,12 +51,9 @@ def build_room_graph(xyz: np.ndarray, rgb: np.ndarray | None) -> tuple[Surface, 
     )
 
     keys, one, other = crossing(links, label, count)
-    distance, neighbour = nearest(centres, _NEAR_COUNT)
-    a, b = np.nonzero(distance < _NEAR)[0], neighbour[distance < _NEAR]
-    pairs = np.unique(np.concatenate([keys, np.minimum(a, b) * count + np.maximum(a, b)]))
-    first, second = np.concatenate([pairs // count, pairs % count]), np.concatenate([pairs % count, pairs // count])
+    first, second, (edge,) = join_nodes(centres, _NEAR_COUNT, _NEAR, keys)
     along = np.column_stack([np.ones(len(keys)), squash(_differences(surface, one, other), [0.05, 0.004, 4])])
-    sums = np.tile(group_sum(along, np.searchsorted(pairs, keys), len(pairs)), (2, 1))
+    sums = np.tile(group_sum(along, edge, len(first) // 2), (2, 1))
     contact, offset = sums[:, 0], centres[second] - centres[first]
     edges = np.column_stack(
         [
