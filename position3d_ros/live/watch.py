@@ -14,23 +14,25 @@ from position3d_ros.geometry.poses import moved, pose_gap
 from position3d_ros.geometry.voxels import group_members
 from position3d_ros.grounder import Grounder, warm_up_cloud
 from position3d_ros.live.identities import SAMPLES, Identities, Thing
+from position3d_ros.live.patching import patched
 from position3d_ros.models.open.up import find_things
 from position3d_ros.models.result import GroundedObject, Result, describe
-from position3d_ros.scene.change import Sketch
+from position3d_ros.scene.change import Difference, Sketch
 from position3d_ros.scene.scene import Scene
 
 _SAME_POSE = (0.003, 0.005)  # m and radians
 _MOSTLY_SAME = 0.1  # the share of a cloud that may have changed
 _SAME_PART = 0.03  # m; a part that keeps its distance from the rest, to within this, has moved with it
 _MAX_ASSEMBLIES = 100
+_LARGE = 0.6  # m, across
 
 
 @dataclass(eq=False)
 class _Kept:
     scene: Scene
     cloud: PointCloud
-    sketch: Sketch  # of the encoded cloud, so that slow drift adds up and is seen
-    levelled: Sketch  # likewise, of the cloud in which up was last found
+    sensor: np.ndarray
+    levelled: Sketch  # of the cloud in which up was last found, so that slow drift adds up and is seen
     pose: np.ndarray
     point_things: np.ndarray  # [N], flat; -1 where there is none
     things: dict[int, Thing] = field(default_factory=dict)  # by id, in the order of their labels
@@ -88,21 +90,22 @@ class Watch:
         self._map = seen if isinstance(seen, FusedMap) else None
         cloud = seen.cloud if isinstance(seen, FusedMap) else self._bounds.crop(seen)
         frames = self._map.frames if self._map else []
-        levelled = None
+        levelled, still = None, kept is not None and np.less(pose_gap(kept.pose, pose), _SAME_POSE).all()
         if kept is None or not _same_outlook(kept.cloud, cloud):
             scene = self.grounder.outline(cloud, frames, kept.scene if kept else None)
-        elif kept.sketch.compare(cloud).real:
-            if cloud.up is None and kept.levelled.compare(cloud).share < _MOSTLY_SAME:  # the camera has not moved
+        elif (change := kept.scene.sketch.compare(sketch := Sketch(cloud, kept.sensor))).real:
+            cloud = _patched(kept, cloud, change) if still else cloud
+            if cloud.up is None and kept.levelled.compare(sketch).share < _MOSTLY_SAME:  # the camera has not moved
                 levelled = kept.levelled
             scene = self.grounder.outline(cloud.replaced(up=kept.scene.up) if levelled else cloud, frames, kept.scene)
-        elif np.less(pose_gap(kept.pose, pose), _SAME_POSE).all():
+        elif still:
             self._identities.refresh(stamp)
             self._kept = kept
             return False
         else:
             scene, cloud, levelled = kept.scene, kept.cloud, kept.levelled
         self._kept = self._identify(scene, cloud, frames, pose)
-        self._kept.levelled = levelled or self._kept.sketch
+        self._kept.levelled = levelled or scene.sketch
         return True
 
     def ground(self, text: str) -> Result:
@@ -147,8 +150,7 @@ class Watch:
         view = partial(_view, frames[-1:], cloud.replaced(viewpoint=scene.sensor), pose)
         ids = self._identities.update(things, view, self._stamp)
         by_id, labels = dict(zip(ids, things, strict=True)), dict(zip(ids, members, strict=True))
-        sketch = Sketch(cloud, scene.sensor)
-        return _Kept(scene, cloud, sketch, sketch, pose, point_things, by_id, labels)
+        return _Kept(scene, cloud, scene.sensor, scene.sketch, pose, point_things, by_id, labels)
 
     def _named(self, groups: list[list[GroundedObject]], anchors: list[GroundedObject]) -> list[list[GroundedObject]]:
         """The groups and then the anchors, with lasting ids. No two candidates share one."""
@@ -178,6 +180,16 @@ class Watch:
         xyz = self._current.cloud.select(found.indices).xyz
         last_seen = self._map.last_seen(xyz) if self._map else self._stamp
         return replace(found, id=id, last_seen=last_seen, truncated=found.truncated or self._bounds.cuts(xyz))
+
+
+def _patched(kept: _Kept, cloud: PointCloud, change: Difference) -> PointCloud:
+    """A thing that has changed anywhere is taken anew as a whole, unless it is as large as a table."""
+    lost, gained = (side.points[side.changed] for side in change)
+    small = [kept.labels[id] for id, thing in kept.things.items() if thing.outline[4] < _LARGE]
+    touched = np.intersect1d(kept.point_things[lost], small)
+    lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.point_things, touched, kind="table"))])
+    changes = np.concatenate([kept.cloud.select(lost).xyz, cloud.select(gained).xyz])
+    return patched(kept.cloud, cloud, kept.sensor, changes)
 
 
 def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> PosedFrame:

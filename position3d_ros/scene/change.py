@@ -1,6 +1,6 @@
 """Whether two clouds show the same. When in doubt they do not, which only costs a new encoding."""
 
-from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numba
@@ -9,6 +9,7 @@ import numpy as np
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.hashing import number_keys, slot_of
 from position3d_ros.geometry.sight import COLOUR_TOLERANCE
+from position3d_ros.geometry.voxels import in_steps
 
 # Cells are of one size near the sensor. Farther off they grow along its rays with the square of the range, as its
 # error does, and much less across them, so that a far thing's outline still shows when it moves.
@@ -16,54 +17,90 @@ _CELL, _NEAR = 0.004, 0.7  # m
 _BITS = 16  # of a key, for each axis
 _DENSE, _MAX_SAMPLES = 150_000, 1_000_000  # points; of a denser cloud, every third is enough
 _PATCH, _PATCH_CELLS = 6, 8  # noise is scattered, but a real change fills so many cells of a cube with this edge
+_TRAIL_CELLS = 2  # and at its rim, so many
+_AROUND = np.array(list(product((-1, 0, 1), repeat=3))) @ [1, 1 << _BITS, 1 << 2 * _BITS]
+
+
+class Side(NamedTuple):
+    """The cells of one cloud, as another cloud shows them. Points are flat indices."""
+
+    points: np.ndarray  # [V], one of each cell's
+    twins: np.ndarray  # [V], one of the other's that is alike in place and colour; -1 if the cell is odd
+    weights: np.ndarray  # [V]; less than 1 for a cell with fewer points than most, as those of flying pixels have
+    changed: np.ndarray  # [V]: it is odd, and not by noise
+
+    @property
+    def share(self) -> float:
+        return float(self.weights[self.twins < 0].sum() / (self.weights.sum() + 1e-9))
 
 
 class Difference(NamedTuple):
-    real: bool  # something has come, gone, moved or changed colour
-    share: float  # of either cloud's surface, noise included
+    old: Side
+    new: Side
+
+    @property
+    def real(self) -> bool:
+        """Something has come, gone, moved or changed colour."""
+        return bool(self.old.changed.any() or self.new.changed.any())
+
+    @property
+    def share(self) -> float:
+        """Of either cloud's surface, noise included."""
+        return max(self.old.share, self.new.share)
 
 
 class _Cells(NamedTuple):
     keys: np.ndarray
     table: np.ndarray
     colours: np.ndarray  # [V, 3]
-    weights: np.ndarray  # [V]; less than 1 for a cell with fewer points than most, as those of flying pixels have
+    points: np.ndarray
+    weights: np.ndarray
 
 
 class Sketch:
     """A cloud, thinned for comparison with others that the same sensor sees."""
 
-    def __init__(self, cloud: PointCloud, sensor: np.ndarray, near: float | None = None) -> None:
-        sample = slice(None, None, max(3 if len(cloud) > _DENSE else 1, len(cloud) // _MAX_SAMPLES))
-        self._xyz, self._rgb = (
-            np.array(x.reshape(-1, 3)[sample], order="C") for x in (cloud.xyz, cloud.rgb_or_black())
-        )
-        self._sensor = sensor.astype(float)
-        if near is None:  # a room is no less exact for being large
-            ranges = np.linalg.norm(self._xyz[:: 1 + len(self._xyz) // 2000] - self._sensor, axis=1)
-            near = max(_NEAR, 0.7 * np.percentile(np.append(ranges[np.isfinite(ranges)], 0), 25))
-        self._near = float(near)
+    def __init__(self, cloud: PointCloud, sensor: np.ndarray) -> None:
+        self._step = max(3 if len(cloud) > _DENSE else 1, len(cloud) // _MAX_SAMPLES)
+        sample = cloud.select(np.arange(0, len(cloud), self._step))
+        self._xyz, self._rgb = sample.xyz, sample.rgb_or_black()
+        # A room is no less exact for being large. In steps, so that like clouds have the same cells.
+        ranges = np.linalg.norm(self._xyz[:: 1 + len(self._xyz) // 2000] - sensor, axis=1)
+        near = max(_NEAR, 0.7 * np.percentile(np.append(ranges[np.isfinite(ranges)], 0), 25))
+        self._grid = (*sensor.astype(float).tolist(), _NEAR * in_steps(near / _NEAR))
+        self._last: tuple[tuple[float, ...], _Cells] | None = None
 
-    def compare(self, cloud: PointCloud) -> Difference:
-        own, other = self._cells, Sketch(cloud, self._sensor, self._near)._cells
-        real, share = False, 0.0
-        for a, b in ((own, other), (other, own)):
-            odd = _unexplained(a.keys, a.colours, b.keys, b.table, b.colours)
-            real = real or _fills_a_patch(a.keys[odd], a.weights[odd])
-            share = max(share, a.weights[odd].sum() / (a.weights.sum() + 1e-9))
-        return Difference(real, share)
+    def compare(self, new: "Sketch") -> Difference:
+        old_cells, new_cells = self._cells(self._grid), new._cells(self._grid)
+        return Difference(_side(old_cells, new_cells), _side(new_cells, old_cells))
 
-    @cached_property
-    def _cells(self) -> _Cells:
-        keys, index, table = number_keys(_keys(self._xyz, self._sensor, self._near))
-        colours, counts = _mean_colours(self._rgb, index, len(keys))
-        usual = np.median(counts[::16]) if len(counts) else 1
-        return _Cells(keys, table, colours, np.minimum(counts / usual, 1))
+    def _cells(self, grid: tuple[float, ...]) -> _Cells:
+        if self._last is None or self._last[0] != grid:
+            keys, index, table = number_keys(_keys(self._xyz, np.array(grid[:3]), grid[3]))
+            colours, counts, samples = _summaries(self._rgb, index, len(keys))
+            usual = np.median(counts[::16]) if len(counts) else 1
+            self._last = grid, _Cells(keys, table, colours, self._step * samples, np.minimum(counts / usual, 1))
+        return self._last[1]
 
 
-def _fills_a_patch(keys: np.ndarray, weights: np.ndarray) -> bool:
+def _side(own: _Cells, other: _Cells) -> Side:
+    twins = _twins(own.keys, own.colours, other.keys, other.table, other.colours)
+    odd = twins < 0
+    changed = odd.copy()
+    changed[odd] = _in_a_change(own.keys[odd], own.weights[odd])
+    return Side(own.points, np.append(other.points, -1)[twins], own.weights, changed)
+
+
+def _in_a_change(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Which odd cells fill a patch, or lie in a trail of thinly filled patches that leads to one."""
     places = np.stack([(keys >> shift & (1 << _BITS) - 1) // _PATCH << shift for shift in (0, _BITS, 2 * _BITS)])
-    return bool(np.bincount(number_keys(places.sum(0))[1], weights).max(initial=0) >= _PATCH_CELLS)
+    patches, patch, _ = number_keys(places.sum(0))
+    fill = np.bincount(patch, weights)
+    reached = front = fill >= _PATCH_CELLS
+    while front.any():
+        front = np.isin(patches, patches[front, None] + _AROUND) & (fill >= _TRAIL_CELLS) & ~reached
+        reached = reached | front
+    return reached[patch]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -80,22 +117,24 @@ def _keys(xyz: np.ndarray, sensor: np.ndarray, near: float) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _mean_colours(rgb: np.ndarray, index: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    colours, counts = np.zeros((count, 3), np.float32), np.zeros(count, np.float32)
+def _summaries(rgb: np.ndarray, index: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell's mean colour, how many points it has, and one of them."""
+    colours, counts, samples = np.zeros((count, 3), np.float32), np.zeros(count, np.float32), np.empty(count, np.int64)
     for i, cell in enumerate(index):
         if cell >= 0:
             counts[cell] += 1
+            samples[cell] = i
             for channel in range(3):
                 colours[cell, channel] += (rgb[i, channel] - colours[cell, channel]) / counts[cell]
-    return colours, counts
+    return colours, counts, samples
 
 
 @numba.njit(cache=True, nogil=True)
-def _unexplained(
+def _twins(
     keys: np.ndarray, colours: np.ndarray, other_keys: np.ndarray, table: np.ndarray, other_colours: np.ndarray
 ) -> np.ndarray:
-    """The cells that have none of the other's next to them, or whose colour lies outside the range of those."""
-    odd = np.ones(len(keys), np.bool_)
+    """For each cell, one of the other's next to it; -1 if there is none, or its colour is outside their range."""
+    twins = np.full(len(keys), -1)
     for i, key in enumerate(keys):
         too_dark = too_light = 0b111  # a bit for each channel
         for step in range(27):  # the cell itself comes first
@@ -108,6 +147,6 @@ def _unexplained(
                 too_dark &= ~(int(difference >= -COLOUR_TOLERANCE) << channel)
                 too_light &= ~(int(difference <= COLOUR_TOLERANCE) << channel)
             if not too_dark and not too_light:
-                odd[i] = False
+                twins[i] = j
                 break
-    return odd
+    return twins

@@ -1,44 +1,55 @@
 """What segments look like to the image encoder. One that has not changed is not shown to it again."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.scene.change import Sketch
+from position3d_ros.scene.change import Side
+from position3d_ros.scene.scene import Scene
 from position3d_ros.scene.segmentation import Segmentation
 
-_SAME_PLACE = 0.05  # of a box's diagonal
-_UNCHANGED = 0.06  # the share of a segment that may differ, since its rim comes out differently each time
+_FAITHFUL = 0.7  # the share of a segment that must have been in it when it was looked at, and the reverse
+_NOISE = 0.06  # the share of an object that may be unlike what was there
 
 
 class Look(NamedTuple):
-    centre: np.ndarray
-    sketch: Sketch  # of the points as they were when they were embedded
     embedding: Tensor
+    fidelity: float = 1.0  # how much of the segment is still that which was looked at
 
 
-def look_at_segments(
-    encoder: ImageTextEncoder, cloud: PointCloud, found: Segmentation, earlier: Sequence[Look]
-) -> list[Look]:
-    """One for each of `found.viewed`."""
-    looks, new = {}, {}
-    for i in found.viewed:
-        box, points = found.boxes[i], cloud.select(found.members[i])
-        near = (
-            look
-            for look in earlier
-            if np.linalg.norm(look.centre - box.center) < _SAME_PLACE * np.linalg.norm(box.size)
-        )
-        if same := next((look for look in near if look.sketch.compare(points).share < _UNCHANGED), None):
-            looks[i] = same
-        else:
-            new[i] = Sketch(points, found.sensor)
-    if new:
+def lasting_looks(old: Scene, looks: dict[int, Look], new: Scene, is_object: np.ndarray) -> dict[int, Look]:
+    """Those of the old scene's `looks` that hold for segments of the new one.
+
+    Any real change spoils an object's, since a label is small. A table stays a table while things move on it.
+    """
+    if not looks:
+        return {}
+    before, after = old.sketch.compare(new.sketch)
+    (went, was_spoiled), (came, is_spoiled) = _fates(before, old, new), _fates(after, new, old)
+    lasting = {}
+    for i, j in enumerate(came.argmax(1).tolist()):
+        if j in looks and not (is_object[i] and (is_spoiled[i] or was_spoiled[j])):
+            lasting[i] = looks[j]._replace(fidelity=looks[j].fidelity * min(came[i, j], went[j, i]))
+    return {i: look for i, look in lasting.items() if look.fidelity > _FAITHFUL}
+
+
+def _fates(side: Side, own: Scene, other: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """The share [own S, other S] of each segment that is in each of the other's, and whether it has changed [own S]."""
+    rows, columns = own.token_count + 1, other.token_count + 2  # a row for no segment; columns for that and for odd
+    row = own.point_tokens[side.points] % rows
+    column = np.where(side.twins < 0, columns - 1, other.point_tokens[side.twins] % (columns - 1))
+    weights = np.bincount(row * columns + column, side.weights, rows * columns).reshape(rows, columns)
+    shares = weights / (weights.sum(1, keepdims=True) + 1e-9)
+    spoiled = (shares[:, -1] > _NOISE) | (np.bincount(row[side.changed], minlength=rows) > 0)
+    return shares[:-1, :-2], spoiled[:-1]
+
+
+def look_at_segments(encoder: ImageTextEncoder, found: Segmentation, known: dict[int, Look]) -> dict[int, Look]:
+    """One for each of `found.viewed`, in that order."""
+    if new := [i for i in found.viewed if i not in known]:
         views = [found.view(i) for i in new]
         embeddings = encoder.images(np.stack([view.rgb for view in views]), np.stack([view.coverage for view in views]))
-        looks |= {i: Look(found.boxes[i].center, new[i], row) for i, row in zip(new, embeddings, strict=True)}
-    return [looks[i] for i in found.viewed]
+        known = known | dict(zip(new, map(Look, embeddings), strict=True))
+    return {i: known[i] for i in found.viewed}

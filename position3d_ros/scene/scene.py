@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from position3d_ros.cloud.bounds import Volume
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.boxes import Box
+from position3d_ros.scene.change import Sketch
 
 _STRAY_REACH = 0.03  # m
 
@@ -45,6 +46,11 @@ class Scene:
     def sizes(self) -> np.ndarray:
         """How many points [S] each token has."""
         return np.diff(self._members.indptr)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        assert self.cloud is not None and self.sensor is not None
+        return Sketch(self.cloud, self.sensor)
 
     def points_of(self, tokens: np.ndarray) -> np.ndarray:
         """Ascending indices into the flattened cloud."""

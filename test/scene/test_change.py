@@ -7,7 +7,7 @@ from position3d_ros.scene.change import Sketch
 
 
 def unchanged(tabletop, cloud):
-    return not Sketch(tabletop.cloud, tabletop.viewpoint).compare(cloud).real
+    return not Sketch(tabletop.cloud, tabletop.viewpoint).compare(Sketch(cloud, tabletop.viewpoint)).real
 
 
 def test_sensor_noise_is_no_change(tabletop):

@@ -28,7 +28,7 @@ from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.extent import joined_box
 from position3d_ros.scene.grouping import Grouping, GroupingConfig, GroupingNetwork
 from position3d_ros.scene.layout import Layout
-from position3d_ros.scene.looks import Look, look_at_segments
+from position3d_ros.scene.looks import Look, lasting_looks, look_at_segments
 from position3d_ros.scene.rooms.frame import is_room
 from position3d_ros.scene.rooms.network import RoomConfig, RoomNetwork
 from position3d_ros.scene.rooms.segmentation import segment_room
@@ -54,7 +54,7 @@ class Encoding:
     layout: Layout
     tokens: EncodedScene
     pending: Segmentation | None  # until its segments have been looked at
-    looks: list[Look]  # until then, an earlier scene's
+    looks: dict[int, Look]  # by segment; until then, only those that an earlier scene gave
     appearance: Appearance | None = None
     words: frozenset[str] = frozenset()  # of a detector's labels
 
@@ -85,12 +85,10 @@ class OpenModel:
             found = segment_room(cloud, viewer, self.rooms, stopwatch)
         else:
             found = segment(cloud, viewer, self.grouping, stopwatch)
-        encoding = Encoding(
-            found.layout, self._tokens(found.layout), found, previous.encoding.looks if previous else []
-        )
+        encoding = Encoding(found.layout, self._tokens(found.layout), found, {})
         stopwatch.lap("proxies")
         box, tokens = partial(joined_box, found.boxes, found.axes), found.point_segment
-        return Scene(
+        scene = Scene(
             cloud,
             found.viewpoint,
             found.axes,
@@ -101,13 +99,16 @@ class OpenModel:
             stopwatch.laps,
             sensor=found.sensor,
         )
+        if previous:
+            encoding.looks = lasting_looks(previous, previous.encoding.looks, scene, found.layout.objectness > 0.5)
+        return scene
 
     def complete(self, scene: Scene) -> None:
         encoding, stopwatch = scene.encoding, Stopwatch()
-        if (found := encoding.pending) is None or scene.cloud is None:
+        if (found := encoding.pending) is None:
             return
-        encoding.looks = look_at_segments(self.image_encoder, scene.cloud, found, encoding.looks)
-        embeddings = [look.embedding for look in encoding.looks]
+        encoding.looks = look_at_segments(self.image_encoder, found, encoding.looks)
+        embeddings = [look.embedding for look in encoding.looks.values()]
         crops = CropAppearance(self.image_encoder, self.reference, torch.stack(embeddings)) if embeddings else None
         if found.meanings is not None:
             encoding.appearance = RoomAppearance(self.text_encoder, found.meanings, found.layout, crops, found.viewed)
@@ -121,7 +122,7 @@ class OpenModel:
         layout, box = detections.layout, partial(joined_box, detections.boxes, detections.axes)
         words = frozenset(re.findall("[a-z]+", " ".join(detections.labels).lower()))
         encoding = Encoding(
-            layout, self._tokens(layout), None, [], LabelAppearance(self.text_encoder, detections.labels), words
+            layout, self._tokens(layout), None, {}, LabelAppearance(self.text_encoder, detections.labels), words
         )
         no_points, truncated = np.zeros(0, np.int64), np.zeros(len(layout), bool)
         return Scene(None, detections.viewpoint, detections.axes, no_points, truncated, box, encoding)
