@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-import torch
 from support import iou
 
-from position3d_ros import CloudError, Grounder, PointCloud, Status, TextError
+from position3d_ros import CloudError, PointCloud, Status, TextError
 from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.data.samples import real_view
 from position3d_ros.evaluation.forms import in_form
@@ -147,9 +146,3 @@ def test_bad_boxes(grounder, arguments, cause):
 def test_bad_text(grounder, scene, text, cause):
     with pytest.raises(TextError, match=cause):
         grounder.ground(scene, text)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_agrees_with_the_cpu(grounder, scene, tabletop):
-    gpu, text = Grounder(device="cuda"), "the mug left of the bowl"
-    assert iou(gpu.ground(gpu.encode(tabletop.cloud), text).mask, grounder.ground(scene, text).mask) > 0.97

@@ -9,15 +9,13 @@ def farthest_points(xyz: Tensor, valid: Tensor, count: int) -> Tensor:
     batch, size = valid.shape
     if count >= size:
         return torch.arange(size, device=xyz.device).expand(batch, size)
-    rows = torch.arange(batch, device=xyz.device)
     distance = torch.where(valid, torch.inf, -1.0)
     chosen = []
     for _ in range(count):
-        pick = distance.argmax(1)
-        chosen.append(pick)
-        distance = torch.minimum(distance, (xyz - xyz[rows, pick, None]).square().sum(-1))
-        distance[rows, pick] = -2.0
-    return torch.stack(chosen, 1)
+        chosen.append(distance.argmax(1, keepdim=True))
+        step = xyz - xyz.gather(1, chosen[-1][..., None].expand(-1, -1, 3))
+        distance = torch.minimum(distance, (step * step).sum(-1)).scatter_(1, chosen[-1], -2.0)
+    return torch.cat(chosen, 1)
 
 
 def nearest_mask(centres: Tensor, xyz: Tensor, valid: Tensor, count: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 
 @numba.njit(cache=True, nogil=True)
@@ -26,6 +27,12 @@ def project(
     return index[:count], projected[:count]
 
 
+@register_jitable
+def splat_radii(spacing: float) -> tuple[float, float, float]:
+    """In pixels: within which a point hides others, and within which it blends; and how fast its weight falls."""
+    return 0.7 * spacing + 0.2, 1.6 * spacing + 0.5, 1 / (2 * (0.23 * spacing + 0.1) ** 2)
+
+
 @numba.njit(cache=True, nogil=True)
 def splat(
     projected: np.ndarray, values: np.ndarray, width: int, height: int, spacing: float, thickness: float
@@ -35,7 +42,7 @@ def splat(
     `spacing` is the distance between neighbouring points, in pixels. Points more than `thickness` behind the
     nearest surface are hidden.
     """
-    solid, reach, sharpness = 0.7 * spacing + 0.2, 1.6 * spacing + 0.5, 1 / (2 * (0.23 * spacing + 0.1) ** 2)
+    solid, reach, sharpness = splat_radii(spacing)
     nearest = np.full((height, width), np.inf, np.float32)
     picture = np.zeros((height, width, values.shape[1]), np.float32)
     total = np.zeros((height, width), np.float32)

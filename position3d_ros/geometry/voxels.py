@@ -6,10 +6,10 @@ import numpy as np
 from position3d_ros.geometry.hashing import sorted_numbers
 from position3d_ros.geometry.neighbours import unit
 
-_AXIS_BITS, _LEVELS = 18, 128
+AXIS_BITS, LEVELS = 18, 128
 _STEPS = 8  # to a doubling
 _CONE = 0.03  # radians
-_LEVEL_RATIO = 2 ** (1 / 3)  # between the voxel sizes of neighbouring shells
+LEVEL_RATIO = 2 ** (1 / 3)  # between the voxel sizes of neighbouring shells
 
 
 def voxelise(xyz: np.ndarray, size: float, growth: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
@@ -19,7 +19,7 @@ def voxelise(xyz: np.ndarray, size: float, growth: float = 0.0) -> tuple[np.ndar
     order of the points changes nothing. Points may lie up to 2**17 voxels from the origin.
     """
     distinct, index = sorted_numbers(_keys(xyz, size, growth))
-    return index, (size * _LEVEL_RATIO ** np.arange(_LEVELS))[distinct >> 3 * _AXIS_BITS]
+    return index, (size * LEVEL_RATIO ** np.arange(LEVELS))[distinct >> 3 * AXIS_BITS]
 
 
 def in_steps(factor: float) -> float:
@@ -32,20 +32,20 @@ def _keys(xyz: np.ndarray, size: float, growth: float) -> np.ndarray:
     """The shell, and the place along each axis."""
     keys, per_metre = (
         np.empty(len(xyz), np.int64),
-        (_LEVEL_RATIO ** -np.arange(float(_LEVELS)) / size).astype(xyz.dtype),
+        (LEVEL_RATIO ** -np.arange(float(LEVELS)) / size).astype(xyz.dtype),
     )
-    ends = _LEVEL_RATIO ** (2.0 * np.arange(_LEVELS) + 1)  # of the shells, squared, in voxels wanted
+    ends = LEVEL_RATIO ** (2.0 * np.arange(LEVELS) + 1)  # of the shells, squared, in voxels wanted
     level = 0
     for i in range(len(xyz)):
         wanted = (xyz[i, 0] ** 2 + xyz[i, 1] ** 2 + xyz[i, 2] ** 2) * (growth / size) ** 2
         while level > 0 and wanted < ends[level - 1]:
             level -= 1
-        while level < _LEVELS - 1 and wanted > ends[level]:
+        while level < LEVELS - 1 and wanted > ends[level]:
             level += 1
         key = level
         for axis in range(3):
-            place = int(np.floor(xyz[i, axis] * per_metre[level])) + (1 << _AXIS_BITS - 1)
-            key = key << _AXIS_BITS | place & (1 << _AXIS_BITS) - 1
+            place = int(np.floor(xyz[i, axis] * per_metre[level])) + (1 << AXIS_BITS - 1)
+            key = key << AXIS_BITS | place & (1 << AXIS_BITS) - 1
         keys[i] = key
     return keys
 

@@ -142,7 +142,7 @@ class Watch:
     def _identify(self, scene: Scene, cloud: PointCloud, frames: list[PosedFrame], pose: np.ndarray) -> _Kept:
         assert scene.sensor is not None
         # The papers' tokens are finer than things, so there the shipped grouping says what belongs together.
-        point_things = scene.point_tokens if scene.grain is None else find_things(cloud)
+        point_things = scene.point_tokens if scene.grain is None else find_things(cloud, self.grounder.device)
         members = {i: own for i, own in enumerate(group_members(point_things, point_things.max() + 1)) if len(own)}
         samples = (cloud.select(own[:: 1 + len(own) // SAMPLES]) for own in members.values())
         axes = scene.axes @ pose[:3, :3].T

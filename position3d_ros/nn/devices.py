@@ -1,8 +1,14 @@
 """Choosing the device and the number format."""
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
 import torch
+from lightning_utilities import apply_to_collection
 
 from position3d_ros.errors import ModelError
+
+Tensors = TypeVar("Tensors")
 
 
 def choose_device(name: str) -> torch.device:
@@ -20,6 +26,16 @@ def choose_device(name: str) -> torch.device:
             f"device {name!r} is not available: torch {torch.__version__} sees {torch.cuda.device_count()} GPUs"
         )
     return device
+
+
+def moved_to(tensors: Tensors, device: torch.device) -> Tensors:
+    """In any tuples and lists."""
+    return apply_to_collection(tensors, torch.Tensor, lambda tensor: tensor.to(device))
+
+
+def half_precision(device: torch.device) -> AbstractContextManager:
+    """For a network's products on a GPU, as in its training. A CUDA graph must not read from a cache of casts."""
+    return torch.autocast("cuda", torch.float16, cache_enabled=False) if device.type == "cuda" else nullcontext()
 
 
 def encoder_dtype(device: torch.device) -> torch.dtype:

@@ -1,5 +1,8 @@
 """The frozen image-text encoder, SigLIP 2."""
 
+from functools import partial
+from itertools import compress
+
 import numpy as np
 import torch
 from cachetools import LRUCache
@@ -8,7 +11,9 @@ from torch.nn import functional as F
 
 from position3d_ros.nn.devices import encoder_dtype
 from position3d_ros.nn.int8 import serves_in_int8
+from position3d_ros.nn.padding import LONGEST, InferredPadding
 from position3d_ros.nn.pretrained import SIGLIP
+from position3d_ros.nn.replay import Replayed
 from position3d_ros.nn.towers import Layer
 
 CROP_SIZE = 224
@@ -20,11 +25,11 @@ _REMEMBERED_PHRASES = 1000
 
 
 class ImageTextEncoder:
-    """`exact` keeps to floats, as training wants."""
+    """`exact` keeps to float32 and to all tokens, as training wants."""
 
     def __init__(self, device: torch.device, exact: bool = False) -> None:
         int8 = serves_in_int8(device) and not exact
-        self.device, self.dtype = device, torch.float32 if int8 else encoder_dtype(device)
+        self.device, self.dtype = device, torch.float32 if int8 or exact else encoder_dtype(device)
         model, self.tokenizer = SIGLIP.load(torch.device("cpu"), torch.float32)
         self.vision, self.text = model.vision_model, model.text_model
         # The table of 256,000 words is half the model. Left as it is on disk, only the rows in use are ever read.
@@ -32,6 +37,9 @@ class ImageTextEncoder:
         for tower in (self.vision, self.text):
             tower.encoder = nn.Sequential(*(Layer(layer, int8) for layer in tower.encoder.layers))
             tower.to(device, self.dtype)
+        # A GPU takes 64 tokens as fast as 20.
+        self.padding = None if exact or device.type == "cuda" else InferredPadding.read().to(self.dtype)
+        self._read_whole = Replayed(self.read)
         self.known_phrases: LRUCache[str, Tensor] = LRUCache(_REMEMBERED_PHRASES)
 
     @torch.inference_mode()
@@ -60,14 +68,31 @@ class ImageTextEncoder:
     @torch.inference_mode()
     def phrases(self, phrases: list[str]) -> Tensor:
         """Unit vectors [N, 768]."""
-        captions = [f"a photo of a {phrase.lower()}." for phrase in phrases]
-        vectors = {caption: self.known_phrases[caption] for caption in captions if caption in self.known_phrases}
-        if new := sorted(set(captions) - vectors.keys()):
-            ids = self.tokenizer(new, padding="max_length", max_length=_TEXT_LENGTH, truncation=True)["input_ids"]
-            x = self.words(input_ids=torch.tensor(ids)).to(self.device, self.dtype)
-            for layer in self.text.encoder:
-                x = layer(x, last_only=layer is self.text.encoder[-1])
-            features = self.text.head(self.text.final_layer_norm(x[:, 0]))
-            vectors |= dict(zip(new, F.normalize(features.float(), dim=-1), strict=True))
+        vectors = {phrase: self.known_phrases[phrase] for phrase in phrases if phrase in self.known_phrases}
+        if new := sorted(set(phrases) - vectors.keys()):
+            ids = self.tokens(new)
+            short = self.is_short(ids) & (self.padding is not None)
+            for rows, read in ((short, partial(self.read, padding=self.padding)), (~short, self._read_whole)):
+                if rows.any():
+                    embeddings = read(self.words(input_ids=ids[rows]).to(self.device, self.dtype))
+                    vectors |= dict(zip(compress(new, rows.tolist()), embeddings, strict=True))
             self.known_phrases.update(vectors)
-        return torch.stack([vectors[caption] for caption in captions])
+        return torch.stack([vectors[phrase] for phrase in phrases])
+
+    def tokens(self, phrases: list[str]) -> Tensor:
+        """[N, 64]."""
+        captions = [f"a photo of a {phrase.lower()}." for phrase in phrases]
+        ids = self.tokenizer(captions, padding="max_length", max_length=_TEXT_LENGTH, truncation=True)["input_ids"]
+        return torch.tensor(ids)
+
+    def is_short(self, ids: Tensor) -> Tensor:
+        """Whether each caption's padding can be inferred."""
+        return ids[:, LONGEST] == self.tokenizer.pad_token_id
+
+    def read(self, x: Tensor, padding: InferredPadding | None = None) -> Tensor:
+        """Unit vectors [N, 768], from what `words` makes of the tokens."""
+        x, last = x[:, padding.computed] if padding else x, len(self.text.encoder) - 1
+        for number, layer in enumerate(self.text.encoder):
+            x = layer(x, number == last, partial(padding.completed, number) if padding else None)
+        embeddings = F.normalize(self.text.head(self.text.final_layer_norm(x[:, 0])).float(), dim=-1)
+        return F.normalize(padding.corrected(embeddings), dim=-1) if padding else embeddings

@@ -1,15 +1,17 @@
 """The small frozen text encoder."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from position3d_ros.nn.int8 import Int8Linear, serves_in_int8
 from position3d_ros.nn.pretrained import MINILM
 
 MAX_PIECES = 512  # the encoder's limit
+PIECE_STEP = 16  # for CUDA graphs, sentences are padded to a multiple of this
 _LAYERS = (1, 4)  # an early one knows which word it is, a later one its part in the sentence
 
 
@@ -18,46 +20,51 @@ class Pieces(NamedTuple):
     valid: Tensor  # [B, T]
 
 
-class EncodedText(NamedTuple):
-    features: Tensor  # [B, T, 768]
-    valid: Tensor  # [B, T]
-    meaning: Tensor  # [B, 384], unit vectors
-    offsets: np.ndarray  # [B, T, 2], in characters
-    word_ids: list[list[int | None]]  # the word of each piece; None for special ones
-
-
 class TextEncoder:
-    def __init__(self, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
-        self.device = device
-        self.model, self.tokenizer = MINILM.load(device, dtype)
+    """`exact` keeps to float32, as training wants."""
 
-    def __call__(self, texts: list[str], words_only: bool = False) -> EncodedText:
-        """With `words_only`, it stops at the last layer that the features need, and the meanings mean nothing."""
-        pieces, offsets, word_ids = self.split(texts)
-        valid = pieces.valid.to(self.device)
-        features, meaning = self.encode(Pieces(pieces.ids.to(self.device), valid), max(_LAYERS) if words_only else None)
-        return EncodedText(features, valid, meaning, offsets, word_ids)
+    def __init__(self, device: torch.device, exact: bool = False) -> None:
+        self.device = device
+        self.model, self.tokenizer = MINILM.load(device, torch.float32 if exact or device.type == "cpu" else torch.half)
+        if serves_in_int8(device) and not exact:
+            for layer in self.model.encoder.layer:
+                for part in (layer.intermediate, layer.output):
+                    part.dense = Int8Linear(part.dense.weight, part.dense.bias)
 
     def split(self, texts: list[str]) -> tuple[Pieces, np.ndarray, list[list[int | None]]]:
-        """The word pieces on the CPU, with their offsets and words as EncodedText has them."""
+        """The word pieces on the CPU, their offsets [B, T, 2] in characters, and their words: None for special ones."""
         batch = self.tokenizer(texts, padding=True, truncation=True, max_length=MAX_PIECES, return_offsets_mapping=True)
         ids, mask, offsets = (np.array(batch[key]) for key in ("input_ids", "attention_mask", "offset_mapping"))
         pieces = Pieces(torch.from_numpy(ids), torch.from_numpy(mask).bool())
         return pieces, offsets, [batch.word_ids(i) for i in range(len(texts))]
 
+    def features(self, pieces: Pieces) -> Tensor:
+        """[B, T, 768], on the device that the pieces are on."""
+        hidden = self._states(pieces, max(_LAYERS))
+        return torch.cat([F.layer_norm(hidden[i].float(), hidden[i].shape[-1:]) for i in _LAYERS], -1)
+
+    def meanings(self, pieces: Pieces) -> Tensor:
+        """Unit vectors [B, 384], likewise."""
+        return F.normalize((self._states(pieces, None)[-1].float() * pieces.valid[..., None]).sum(1), dim=-1)
+
+    def __call__(self, texts: list[str]) -> Tensor:
+        """Their meanings."""
+        return self.meanings(Pieces(*(values.to(self.device) for values in self.split(texts)[0])))
+
     @torch.no_grad()
-    def encode(self, pieces: Pieces, depth: int | None = None) -> tuple[Tensor, Tensor]:
-        """The features and the meanings, on the device that the pieces are on. The meanings need the full `depth`."""
+    def _states(self, pieces: Pieces, depth: int | None) -> list[Tensor]:
         if self.model.device != pieces.ids.device:
             self.model.to(pieces.ids.device)
-        hidden, heads = [self.model.embeddings(pieces.ids)], self.model.config.num_attention_heads
-        for layer in self.model.encoder.layer[:depth]:
-            x, own = hidden[-1], layer.attention.self
-            inputs = (part(x).unflatten(2, (heads, -1)).transpose(1, 2) for part in (own.query, own.key, own.value))
-            heard = F.scaled_dot_product_attention(
-                next(inputs), next(inputs), next(inputs), pieces.valid[:, None, None]
-            )
-            x = layer.attention.output(heard.transpose(1, 2).flatten(2), x)
-            hidden.append(layer.output(layer.intermediate(x), x))
-        features = torch.cat([F.layer_norm(hidden[i].float(), hidden[i].shape[-1:]) for i in _LAYERS], -1)
-        return features, F.normalize((hidden[-1].float() * pieces.valid[..., None]).sum(1), dim=-1)
+        return bert_states(self.model, pieces.ids, pieces.valid, depth)
+
+
+def bert_states(model: Any, ids: Tensor, valid: Tensor, depth: int | None = None) -> list[Tensor]:
+    """Those of a BERT or a RoBERTa before and after each layer. Its own `forward` may wait for the device."""
+    hidden, heads, allowed = [model.embeddings(ids)], model.config.num_attention_heads, valid[:, None, None]
+    for layer in model.encoder.layer[:depth]:
+        x, own = hidden[-1], layer.attention.self
+        inputs = (part(x).unflatten(2, (heads, -1)).transpose(1, 2) for part in (own.query, own.key, own.value))
+        heard = F.scaled_dot_product_attention(next(inputs), next(inputs), next(inputs), allowed)
+        x = layer.attention.output(heard.transpose(1, 2).flatten(2), x)
+        hidden.append(layer.output(layer.intermediate(x), x))
+    return hidden

@@ -1,5 +1,6 @@
 """The layers of SigLIP's two transformers, arranged for serving."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -32,9 +33,10 @@ class Layer(nn.Module):
         # The exact function is within a thousandth of the tanh form that it was trained with, and five times as fast.
         self.approximate = "none" if int8 else "tanh"
 
-    def forward(self, x: Tensor, last_only: bool = False) -> Tensor:
-        """For tokens [B, N, D]."""
-        queries, keys, values = self.inputs(self.first_norm(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+    def forward(self, x: Tensor, last_only: bool = False, complete: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """For tokens [B, N, D]. `complete` adds the keys and values of others to theirs, [2, B, H, N, D / H]."""
+        inputs = self.inputs(self.first_norm(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        queries, (keys, values) = inputs[0], complete(inputs[1:]) if complete else inputs[1:]
         if last_only:
             x, queries = x[:, -1:], queries[:, :, -1:]
         x = self.output(F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)).add_(x)

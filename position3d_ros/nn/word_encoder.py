@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from position3d_ros.errors import TextError
 from position3d_ros.nn.pretrained import fetch, load_encoder, loading
-from position3d_ros.nn.text_encoder import MAX_PIECES
+from position3d_ros.nn.text_encoder import MAX_PIECES, bert_states
 
 
 class Pieces(NamedTuple):
@@ -52,8 +52,15 @@ class WordEncoder(nn.Module):
     def train(self, mode: bool = True) -> "WordEncoder":
         return super().train(mode and self.tuned)
 
+    @property
+    def never_waits(self) -> bool:
+        """For the device, in serving. Of other kinds of encoder that is not known."""
+        return self.model.config.model_type in ("bert", "roberta")
+
     def forward(self, pieces: Pieces) -> Tensor:
         """[B, T, width]."""
+        if self.never_waits and not self.training:
+            return bert_states(self.model, pieces.ids, pieces.valid)[-1]
         return self.model(input_ids=pieces.ids, attention_mask=pieces.valid.long()).last_hidden_state
 
 

@@ -73,7 +73,7 @@ class RoomAppearance:
         self.prior = _SIZE_WEIGHT * np.log((area + 1e-3) / (area + 0.2)) + _ROOM_BIAS
 
     def match(self, phrases: list[str]) -> np.ndarray:
-        learned = self.encoder(phrases).meaning.cpu().numpy() @ self.meanings[:, :-1].T + self.meanings[:, -1]
+        learned = self.encoder(phrases).cpu().numpy() @ self.meanings[:, :-1].T + self.meanings[:, -1]
         seen = np.full_like(learned, _UNSEEN)
         if self.crops:
             seen[:, self.viewed] = self.crops.match(phrases)
@@ -85,10 +85,10 @@ class LabelAppearance:
 
     def __init__(self, encoder: TextEncoder, labels: list[str]) -> None:
         self.encoder = encoder
-        self.embeddings = encoder([label.replace("_", " ") for label in labels]).meaning
+        self.embeddings = encoder([label.replace("_", " ") for label in labels])
 
     def match(self, phrases: list[str]) -> np.ndarray:
-        return label_logits(self.encoder(phrases).meaning @ self.embeddings.T).cpu().numpy()
+        return label_logits(self.encoder(phrases) @ self.embeddings.T).cpu().numpy()
 
 
 def label_logits(similarity: Tensor) -> Tensor:

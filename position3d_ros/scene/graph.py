@@ -157,7 +157,9 @@ def _moments(xyz: np.ndarray, normals: np.ndarray, lab: np.ndarray, label: np.nd
 
 def _sight_links(surface: Surface) -> Links:
     """Voxels that the viewer sees side by side, across steps in depth and small holes."""
-    return Links(*_within(surface.xyz, nearest(unit(surface.xyz), _SIGHT_NEIGHBOURS)[1], _SIGHT_GAP))
+    operators = surface.operators
+    neighbours = operators.get(operators.nearest(operators.put(unit(surface.xyz)), _SIGHT_NEIGHBOURS)[1])
+    return Links(*_within(surface.xyz, neighbours, _SIGHT_GAP))
 
 
 @numba.njit(cache=True, nogil=True)

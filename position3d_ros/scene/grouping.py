@@ -10,6 +10,8 @@ from scipy.special import expit, logit
 from torch import Tensor, nn
 
 from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.operators import operators_on
+from position3d_ros.nn.devices import moved_to
 from position3d_ros.nn.layers import mlp
 from position3d_ros.scene.graph import EDGE_FEATURES, NODE_FEATURES, Graph, squash
 from position3d_ros.scene.layout import ROLES
@@ -116,11 +118,14 @@ class GroupingNetwork(nn.Module):
         unlike = signature.index_select(0, graph.first[:half]) - signature.index_select(0, graph.second[:half])
         return self.same(torch.cat([(edges[:half] + edges[half:]) / 4, unlike.abs()], 1))[:, 0], self.role(nodes)
 
+    @property
+    def device(self) -> torch.device:
+        return self.signature.weight.device
+
     @torch.inference_mode()
     def predict(self, graph: Graph, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """`forward`, as probabilities."""
-        device = self.signature.weight.device
-        same, roles = self(GraphInput(*(tensor.to(device) for tensor in graph_input(graph, up))))
+        same, roles = self(moved_to(graph_input(graph, up), self.device))
         return same.sigmoid().cpu().numpy(), roles.softmax(1).cpu().numpy()
 
 
@@ -128,7 +133,7 @@ class Grouping:
     """Several networks that learned from different scenes, and so seldom make the same mistake."""
 
     def __init__(self, networks: Sequence[GroupingNetwork]) -> None:
-        self.networks = networks
+        self.networks, self.operators = networks, operators_on(networks[0].device)
 
     def predict(self, graph: Graph, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         same, roles = zip(*(network.predict(graph, up) for network in self.networks), strict=True)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from skimage.color import rgb2lab
 
-from position3d_ros.geometry.neighbours import dot, nearest, normals
-from position3d_ros.geometry.voxels import group_mean, voxelise
+from position3d_ros.geometry.neighbours import dot
+from position3d_ros.geometry.operators import COMPILED, Operators
+from position3d_ros.geometry.voxels import voxelise
 from position3d_ros.scene.superpoints import colour_distance, felzenszwalb
+from position3d_ros.scene.surface import thin
 
 _NEIGHBOURS, _NORMAL_NEIGHBOURS = 6, 12
 _REACH = 2.5  # longest link, in spacings
@@ -34,14 +35,15 @@ class SuperpointRule:
     colour_weight: float = 0.0  # edge weight per unit of CIELAB distance
 
 
-def graph_superpoints(xyz: np.ndarray, rgb: np.ndarray | None, rule: SuperpointRule) -> np.ndarray:
+def graph_superpoints(
+    xyz: np.ndarray, rgb: np.ndarray | None, rule: SuperpointRule, operators: Operators = COMPILED
+) -> np.ndarray:
     """Each point's superpoint [N], by Felzenszwalb on a neighbour graph. The viewpoint is the origin of `xyz`."""
-    point_voxel, sizes = voxelise(xyz, rule.voxel_size)
-    centres = group_mean(xyz, point_voxel, len(sizes))
-    distances, neighbours = nearest(centres, _NORMAL_NEIGHBOURS)
+    colours = rgb if rule.colour_weight else None
+    surface = thin(xyz, colours, operators, rule.voxel_size, len(xyz), normal_neighbours=_NORMAL_NEIGHBOURS)
+    centres, normal, distances, neighbours = surface.xyz, surface.normals, surface.distances, surface.neighbours
     if not neighbours.size:
-        return point_voxel
-    normal = normals(centres, neighbours)
+        return surface.point_voxel
     spacing = max(rule.voxel_size, float(np.median(distances[:, :2])))
     first, column = np.nonzero(distances[:, :_NEIGHBOURS] < _REACH * spacing)
     second = neighbours[first, column]
@@ -50,12 +52,11 @@ def graph_superpoints(xyz: np.ndarray, rgb: np.ndarray | None, rule: SuperpointR
     weight = 1 - np.abs(cosine)
     convex = np.sign(cosine) * dot(normal[second], centres[second] - centres[first]) > 0
     weight = np.where(convex, weight**2, weight)
-    if rule.colour_weight and rgb is not None:
-        lab = rgb2lab(group_mean(rgb, point_voxel, len(sizes)) / 255)
-        weight += rule.colour_weight * colour_distance(lab[first], lab[second])
-    root = felzenszwalb(len(sizes), first, second, weight, rule.threshold, rule.least, len(sizes))
+    if colours is not None:
+        weight += rule.colour_weight * colour_distance(surface.lab[first], surface.lab[second])
+    root = felzenszwalb(len(centres), first, second, weight, rule.threshold, rule.least, len(centres))
     # Specks that touch nothing would each be a token. Those in one cell of about `least` voxels become one.
     specks = np.flatnonzero(np.bincount(root)[root] < rule.least)
     if len(specks):
-        root[specks] = len(sizes) + voxelise(centres[specks], spacing * np.sqrt(rule.least))[0]
-    return np.unique(root, return_inverse=True)[1][point_voxel]
+        root[specks] = len(centres) + voxelise(centres[specks], spacing * np.sqrt(rule.least))[0]
+    return np.unique(root, return_inverse=True)[1][surface.point_voxel]

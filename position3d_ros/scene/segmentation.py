@@ -45,7 +45,7 @@ def segment(cloud: PointCloud, viewer: Viewer, network: Grouping, stopwatch: Sto
     valid = np.flatnonzero(cloud.valid())
     points = cloud.select(valid)
     xyz = viewer.relative(points.xyz)
-    surface = build_surface(xyz, points.rgb)
+    surface = build_surface(xyz, points.rgb, network.operators)
     stopwatch.lap("voxels")
     graph, voxel_node = build_graph(surface)
     stopwatch.lap("superpoints")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from skimage.color import rgb2lab
 
-from position3d_ros.geometry.neighbours import nearest, normals
-from position3d_ros.geometry.voxels import group_mean, in_steps, view_samples, voxelise
+from position3d_ros.geometry.operators import COMPILED, Operators
+from position3d_ros.geometry.voxels import in_steps, view_samples
 
 VOXEL_SIZE = 0.004  # m, near the viewpoint
 VOXEL_GROWTH = 0.005  # m per m of range
@@ -31,19 +31,21 @@ class Surface:
     distances: np.ndarray  # [V, K]
     point_voxel: np.ndarray  # [N]
     scale: float
+    operators: Operators  # which made it, and do the further work on each voxel
 
 
-def build_surface(xyz: np.ndarray, rgb: np.ndarray | None) -> Surface:
+def build_surface(xyz: np.ndarray, rgb: np.ndarray | None, operators: Operators = COMPILED) -> Surface:
     """Thin finite points [N, 3], given relative to the viewpoint."""
     ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000]), axis=1)
     near = np.percentile(ranges, 25)
     scale = in_steps(max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES))))
-    return thin(xyz, rgb, VOXEL_SIZE * scale, MAX_VOXELS, VOXEL_GROWTH, scale)
+    return thin(xyz, rgb, operators, VOXEL_SIZE * scale, MAX_VOXELS, VOXEL_GROWTH, scale)
 
 
 def thin(
     xyz: np.ndarray,
     rgb: np.ndarray | None,
+    operators: Operators,
     edge: float,
     most: int,
     growth: float = 0.0,
@@ -51,23 +53,26 @@ def thin(
     normal_neighbours: int = 16,
 ) -> Surface:
     """To voxels of `edge` and `growth`, as `voxelise` takes them, or to larger ones if there would be over `most`."""
+    put, get, points = operators.put, operators.get, operators.put(xyz)
     while True:
-        point_voxel, size = voxelise(xyz, edge, growth)
+        point_voxel, size = operators.voxelise(points, edge, growth)
         if len(size) <= most:
             break
         excess = in_steps(1.1 * np.sqrt(len(size) / most))
         edge, growth = edge * excess, growth * excess
-    centres = group_mean(xyz, point_voxel, len(size)) / scale
-    colours = np.full_like(centres, GREY) if rgb is None else group_mean(rgb, point_voxel, len(size))
-    distances, neighbours = nearest(centres, normal_neighbours)
+    centres, count = operators.group_mean(points, point_voxel, len(size)) / scale, len(size)
+    colours = np.full((1, 3), float(GREY)) if rgb is None else get(operators.group_mean(put(rgb), point_voxel, count))
+    lab, copies = rgb2lab(colours.astype(np.float32) / 255), count // len(colours)
+    distances, neighbours = operators.nearest(centres, normal_neighbours)
     return Surface(
-        xyz=centres,
-        rgb=colours,
-        lab=rgb2lab(colours.astype(np.float32) / 255),
-        normals=normals(centres, neighbours),
-        size=size / scale,
-        neighbours=np.ascontiguousarray(neighbours[:, :NEIGHBOURS]),
-        distances=np.ascontiguousarray(distances[:, :NEIGHBOURS]),
-        point_voxel=point_voxel,
+        xyz=get(centres),
+        rgb=colours.repeat(copies, 0),
+        lab=lab.repeat(copies, 0),
+        normals=get(operators.normals(centres, neighbours)),
+        size=get(size) / scale,
+        neighbours=get(neighbours[:, :NEIGHBOURS]),
+        distances=get(distances[:, :NEIGHBOURS]),
+        point_voxel=get(point_voxel),
         scale=scale,
+        operators=operators,
     )

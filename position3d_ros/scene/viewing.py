@@ -43,7 +43,7 @@ class Viewing:
             return view
         fine = self._cloud.rgb is not None and 10 < np.sum(self._fine[2] == segment) < _MAX_RENDERED_OWN
         points, colours, segments = self._fine if fine else self._coarse
-        return render_view(points, colours, segments == segment, self._up, solid)
+        return render_view(self._surface.operators, points, colours, segments == segment, self._up, solid)
 
     @cached_property
     def _photograph(self) -> tuple[Image.Image, np.ndarray | None] | None:

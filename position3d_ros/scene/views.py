@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
-from position3d_ros.geometry.splatting import project, splat
+from position3d_ros.geometry.operators import Operators
+from position3d_ros.geometry.splatting import project
 from position3d_ros.nn.image_encoder import CROP_SIZE, PATCHES
 from position3d_ros.scene.surface import GREY
 
@@ -39,7 +40,13 @@ def cut_view(photograph: Image.Image, indices: np.ndarray, solid: bool) -> View:
 
 
 def render_view(
-    xyz: np.ndarray, rgb: np.ndarray, member: np.ndarray, up: np.ndarray, solid: bool, spread: float = 1.0
+    operators: Operators,
+    xyz: np.ndarray,
+    rgb: np.ndarray,
+    member: np.ndarray,
+    up: np.ndarray,
+    solid: bool,
+    spread: float = 1.0,
 ) -> View:
     """The points under the mask `member` [N], with what is around and behind them, as seen from the origin."""
     own = xyz[member]
@@ -54,9 +61,8 @@ def render_view(
     side = int(np.clip(_OVERSAMPLING * field * distance / spacing, 16, CROP_SIZE))
     index, projected = project(xyz, axes, side / field, side, side, 0.8 * float(depth.min()))
     values = np.column_stack([rgb[index], member[index]]).astype(np.float32)
-    picture, covered = splat(
-        projected, values, side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
-    )
+    sizes = side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
+    picture, covered = map(operators.get, operators.splat(operators.put(projected), operators.put(values), *sizes))
     return _view(filled(picture[..., :3], covered, 0.02 * side), picture[..., 3] > 0.5, solid, _RENDERED_FADE)
 
 

@@ -30,7 +30,7 @@ _WORD_NOISE = 0.3
 
 def decoder_lesson(stages: list[Stage], held_out: list[Stage], device: torch.device) -> Lesson:
     torch.manual_seed(0)
-    network, encoder = OpenNetwork(OpenConfig()), TextEncoder(torch.device("cpu"))
+    network, encoder = OpenNetwork(OpenConfig()), TextEncoder(torch.device("cpu"), exact=True)
     batches, checks = (partial(make_batch, part, encoder, _SCENES[device.type]) for part in (stages, held_out))
     return Lesson(network, batches, partial(decoder_losses, network, encoder), checks, _CHECKS * bool(held_out))
 
@@ -41,7 +41,7 @@ def _each(values: Tensor) -> Tensor:
 
 
 def _matches(batch: Batch, encoder: TextEncoder) -> Tensor:
-    meanings = encoder.encode(batch.labels.strings)[1]
+    meanings = encoder.meanings(batch.labels.strings)
     sentence, channel, string = batch.labels.phrases.unbind(1)
     similarity = (meanings[string] @ meanings.T).float().gather(1, batch.labels.of_tokens[sentence // SENTENCES])
     rows = (sentence * len(CHANNELS) + channel)[:, None].expand_as(similarity)
@@ -52,7 +52,7 @@ def _matches(batch: Batch, encoder: TextEncoder) -> Tensor:
 
 
 def decoder_losses(network: OpenNetwork, encoder: TextEncoder, batch: Batch) -> dict[str, Tensor]:
-    features, valid = encoder.encode(batch.pieces)[0], batch.pieces.valid
+    features, valid = encoder.features(batch.pieces), batch.pieces.valid
     # Noise on the words makes their neighbours in meaning, which the generator lacks, read alike.
     noise = _WORD_NOISE * (torch.randn_like(features) + torch.randn_like(features[:, :1])) * network.training
     words, tags = network.read(Words(features + noise, valid))

@@ -45,9 +45,9 @@ class Batch(NamedTuple):
 
 def write_phrases(path: Path, device: torch.device) -> None:
     """Embed many wordings of each name, and note which kinds it fits."""
-    encoder, rng = TextEncoder(device), random.Random(0)
+    encoder, rng = TextEncoder(device, exact=True), random.Random(0)
     names = sorted({name for names in NAMES.values() for name in names})
-    likeness = encoder(vocabulary.NOUNS).meaning @ encoder(names).meaning.T
+    likeness = encoder(vocabulary.NOUNS) @ encoder(names).T
     names += [noun for noun, best in zip(vocabulary.NOUNS, likeness.amax(1), strict=True) if best < _UNLIKE][::2]
 
     def worded(name: str) -> str:
@@ -56,7 +56,7 @@ def write_phrases(path: Path, device: torch.device) -> None:
         after = [f"with {rng.choice(vocabulary.PARTS + vocabulary.NOUNS)}"] * (rng.random() < 0.1)
         return " ".join([*before, vocabulary.plural(name) if rng.random() < 0.15 and name[-1] != "s" else name, *after])
 
-    embeddings = [encoder([name] * 4 + [worded(name) for _ in range(_WORDINGS - 4)]).meaning for name in names]
+    embeddings = [encoder([name] * 4 + [worded(name) for _ in range(_WORDINGS - 4)]) for name in names]
     fits = torch.tensor([[name in own for name in names] for own in NAMES.values()])
     write_tensors(path, {"embeddings": torch.stack(embeddings).half().cpu(), "fits": fits}, {})
 

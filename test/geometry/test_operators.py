@@ -6,11 +6,12 @@ import torch
 from hypothesis import given
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
-from support import random_rotation, rngs
+from support import DEVICES, random_rotation, rngs
 
 from position3d_ros.geometry.boxes import BOX_EDGES, Box, upright_box, yaw_rotation
 from position3d_ros.geometry.camera import fit_camera, pixel_grid, pixel_rays
 from position3d_ros.geometry.neighbours import nearest, normals
+from position3d_ros.geometry.operators import in_torch
 from position3d_ros.geometry.planes import largest_plane
 from position3d_ros.geometry.sampling import farthest_points, nearest_mask
 from position3d_ros.geometry.splatting import project, splat
@@ -82,6 +83,30 @@ def assert_nearest(xyz, distances, indices, count):
 def test_neighbours_are_exact_whatever_the_density(rng):
     xyz, count = awkward_cloud(rng)[: rng.choice([2, 9, 2000, 2000])], int(rng.choice([1, 4, 16, 40]))
     assert_nearest(xyz, *nearest(xyz, count), count)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@given(rngs)
+def test_the_operators_in_torch_agree_with_the_compiled_ones(device, rng):
+    twin, xyz = in_torch(torch.device(device)), awkward_cloud(rng)[: rng.choice([2, 9, 2000, 2000])]
+    count = int(rng.choice([1, 4, 16, 40]))
+    assert_nearest(xyz, *map(twin.get, twin.nearest(twin.put(xyz), count)), count)
+
+    xyz = (rng.normal(size=(300, 3)) * [1, 1, 0.05] @ random_rotation(rng) + 3).astype("f4")
+    grid, neighbours = (0.1, rng.choice([0, 0.05])), nearest(xyz, 12)[1]
+    index, sizes = voxelise(xyz, *grid)
+    found = [twin.get(values) for values in twin.voxelise(twin.put(xyz), *grid)]
+    assert np.array_equal(found[0], index) and np.allclose(found[1], sizes)
+    means = twin.group_mean(twin.put(xyz), twin.put(index), len(sizes) + 1)
+    assert np.allclose(twin.get(means), group_mean(xyz, index, len(sizes) + 1))
+    directions = twin.normals(twin.put(xyz.astype(float)), twin.put(neighbours))
+    assert np.allclose(twin.get(directions), normals(xyz.astype(float), neighbours), atol=1e-6)
+
+    points, values = rng.uniform(-2, 22, (2, rng.choice([0, 200]), 3)).astype("f4")
+    settings = 20, 16, rng.uniform(0.3, 3), 5.0
+    picture, covered = map(twin.get, twin.splat(twin.put(points), twin.put(values), *settings))
+    expected = splat(points, values, *settings)
+    assert np.array_equal(covered, expected[1]) and np.allclose(picture, expected[0], atol=1e-3)
 
 
 def test_neighbours_on_several_threads_and_of_no_number():

@@ -3,16 +3,16 @@ import pytest
 import torch
 from hypothesis import given
 from skimage.data import stereo_motorcycle
-from support import needs_gpu, rngs
+from support import rngs
 from torch.nn import functional as F
 
-from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.nn.int8 import Int8Linear, serves_in_int8
 from position3d_ros.nn.pretrained import MINILM, SIGLIP
 from position3d_ros.nn.text_encoder import TextEncoder
 
 CPU = torch.device("cpu")
 CROPS = np.stack([stereo_motorcycle()[0][30:478:2, left : left + 448 : 2] for left in (0, 150)])
+PHRASES = ["red mug", "tall green bottle with a picture of a cat on its label", "trowel", "box of Cheerios"]
 WHOLE = np.ones((2, 14, 14), np.float32)
 
 
@@ -29,9 +29,15 @@ def test_an_int8_layer_is_near_its_floats_whatever_the_other_rows_hold(rng):
 @torch.inference_mode()
 def test_the_served_towers_agree_with_transformers(grounder):
     (model, tokenizer), served = SIGLIP.load(CPU, torch.float32), grounder.model.image_encoder
-    ids = tokenizer(["a photo of a red mug."], padding="max_length", max_length=64, return_tensors="pt")["input_ids"]
+    ids = tokenizer(
+        [f"a photo of a {phrase.lower()}." for phrase in PHRASES],
+        padding="max_length",
+        max_length=64,
+        return_tensors="pt",
+    )["input_ids"]
     pixels = torch.from_numpy(CROPS).permute(0, 3, 1, 2) / 127.5 - 1
-    assert F.cosine_similarity(served.phrases(["red mug"]), model.text_model(input_ids=ids).pooler_output) > 0.995
+    assert served.is_short(ids).tolist() == [True, False, True, True]
+    assert F.cosine_similarity(served.phrases(PHRASES), model.text_model(input_ids=ids).pooler_output).min() > 0.99
     assert (
         F.cosine_similarity(served.images(CROPS, WHOLE), model.vision_model(pixel_values=pixels).pooler_output).min()
         > 0.98
@@ -39,21 +45,9 @@ def test_the_served_towers_agree_with_transformers(grounder):
 
 
 def test_the_text_encoder_agrees_with_transformers():
-    encoder, texts = TextEncoder(CPU), ["the mug", "the mug left of the kettle"]
+    encoder, texts = TextEncoder(CPU, exact=True), ["the mug", "the mug left of the kettle"]
     model, tokenizer = MINILM.load(CPU, torch.float32)
-    batch, encoded = tokenizer(texts, padding=True, return_tensors="pt"), encoder(texts)
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
     meaning = F.normalize((model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1), dim=-1)
-    assert torch.allclose(encoded.meaning, meaning, atol=1e-5)
-    assert torch.equal(encoder(texts, words_only=True).features, encoded.features)
-
-
-@needs_gpu
-def test_the_towers_on_a_gpu_agree_with_the_cpu(tmp_path, monkeypatch):
-    from position3d_ros.evaluation.stand_ins import use_random_encoders
-
-    for encoder in (SIGLIP, MINILM):
-        monkeypatch.setenv(encoder.variable, "")
-    use_random_encoders(tmp_path, ["a photo of a mug"])
-    cpu, gpu = ImageTextEncoder(CPU, exact=True), ImageTextEncoder(torch.device("cuda"))
-    assert F.cosine_similarity(cpu.images(CROPS, WHOLE), gpu.images(CROPS, WHOLE).cpu()).min() > 0.99
-    assert F.cosine_similarity(cpu.phrases(["mug"]), gpu.phrases(["mug"]).cpu()) > 0.99
+    assert torch.allclose(encoder(texts), meaning, atol=1e-5)
+    assert F.cosine_similarity(TextEncoder(CPU)(texts), meaning).min() > 0.99

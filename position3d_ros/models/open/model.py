@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.special import expit
+from torch import Tensor
 
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import TextError
-from position3d_ros.models.model import Prediction
+from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.open.features import Geometry, describe_layout, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.open.phrases import as_meant, fill_channels, find_anchors, mark_words, read_spans
@@ -22,7 +24,8 @@ from position3d_ros.models.position3d.explanation import layer_maps
 from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.nn.checkpoints import load_network, read_tensors
 from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.nn.text_encoder import MAX_PIECES, TextEncoder
+from position3d_ros.nn.replay import Replayed, padded
+from position3d_ros.nn.text_encoder import MAX_PIECES, PIECE_STEP, Pieces, TextEncoder
 from position3d_ros.scene.appearance import AlikeAppearance, Appearance, CropAppearance, LabelAppearance, RoomAppearance
 from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.extent import joined_box
@@ -47,6 +50,7 @@ REFERENCE_FILE = "reference.safetensors"
 _SCANNED_ROOM_SCORE = 0.85  # the least for FOUND; few answers in a room score near 1, so more of the others are wrong
 _SURE_MATCH = 0.5  # a crop's logit; what it falls short of this is taken off the score's
 _MAX_PHRASES = 12  # each costs a pass of the large text encoder
+_TOKEN_STEP = 40  # for CUDA graphs, scenes are padded to a multiple of this
 
 
 @dataclass(eq=False)
@@ -57,6 +61,16 @@ class Encoding:
     looks: dict[int, Look]  # by segment; until then, only those that an earlier scene gave
     appearance: Appearance | None = None
     words: frozenset[str] = frozenset()  # of a detector's labels
+
+
+class _Verdict(NamedTuple):
+    """Of Q queries over S tokens, both perhaps padded."""
+
+    masks: Tensor  # [Q, S], probabilities
+    logits: Tensor  # [Q]
+    seeds: Tensor  # [Q]
+    real: Tensor  # [Q]
+    counts: Tensor  # [COUNTS], probabilities
 
 
 def load_grouping(folder: Path, device: torch.device) -> Grouping:
@@ -76,6 +90,7 @@ class OpenModel:
         self.text_encoder = TextEncoder(device)
         self.image_encoder = ImageTextEncoder(device)
         self.speller = Speller(facts["words"], self.image_encoder.knows)
+        self._read, self._decode = Replayed(self._tagged), Replayed(self._decoded)
 
     def encode(
         self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None, previous: Scene | None
@@ -129,42 +144,59 @@ class OpenModel:
 
     @torch.inference_mode()
     def _tokens(self, layout: Layout) -> EncodedScene:
-        return self.network.encode(Geometry(*(values[None].to(self.device) for values in describe_layout(layout))))
+        geometry = Geometry(
+            *(padded(values.to(self.device), _TOKEN_STEP, 0)[None] for values in describe_layout(layout))
+        )
+        return self.network.encode(geometry._replace(affinity=padded(geometry.affinity, _TOKEN_STEP, 2)))
+
+    def _tagged(self, pieces: Pieces) -> tuple[Words, Tensor]:
+        words, tags = self.network.read(Words(self.text_encoder.features(pieces), pieces.valid))
+        return words, tags[0].log_softmax(-1)
+
+    def _decoded(self, tokens: EncodedScene, words: Words, marks: Tensor, channels: Tensor, used: Tensor) -> _Verdict:
+        decoded = self.network.decode(tokens, words, marks, channels, used)
+        last, queries = decoded.layers[-1], decoded.queries
+        rows = (last.masks.sigmoid(), last.confidence, queries.seeds, queries.valid, decoded.number.softmax(1))
+        return _Verdict(*(values[0] for values in rows))
+
+    @torch.inference_mode()
+    def _explain(self, scene: Scene, inputs: tuple, seed: int) -> list[HeatMap]:
+        decoded = self.network.decode(*inputs)
+        query = int((decoded.queries.seeds[0] == seed).int().argmax())
+        maps = layer_maps(decoded.layers, query, partial(_to_cloud, scene))
+        return [replace(layer, heat=layer.heat[: scene.token_count]) for layer in maps]
 
     @torch.inference_mode()
     def ground(self, scene: Scene, text: str) -> Prediction:
         self.complete(scene)
         text = self.speller(text, scene.encoding.words)
-        encoded = self.text_encoder([text], words_only=True)
-        if encoded.valid.shape[1] >= MAX_PIECES:
+        pieces, (offsets,), (word_ids,) = self.text_encoder.split([text])
+        if len(offsets) >= MAX_PIECES:
             raise TextError(f"the text is too long: it splits into {MAX_PIECES} word pieces or more")
-        words, tags = self.network.read(Words(encoded.features, encoded.valid))
-        spans = read_spans(tags[0].log_softmax(-1).cpu().numpy(), encoded.offsets[0], encoded.word_ids[0])[
-            :_MAX_PHRASES
-        ]
+        words, tags = self._read(Pieces(*(padded(values.to(self.device), PIECE_STEP, 1) for values in pieces)))
+        spans = read_spans(tags.cpu().numpy(), offsets, word_ids)[:_MAX_PHRASES]
         phrases = [text[span.start : span.end] for span in spans]
         matches = scene.encoding.appearance.match(phrases) if phrases else np.zeros((0, scene.token_count))
         spans = [as_meant(span, row, scene.encoding.layout) for span, row in zip(spans, matches, strict=True)]
-        inputs = (mark_words(spans, encoded.offsets[0])[1], *fill_channels(spans, matches))
-        decoded = self.network.decode(
-            scene.encoding.tokens, words, *(torch.from_numpy(x)[None].to(self.device) for x in inputs)
-        )
+        arrays = (mark_words(spans, offsets)[1], *fill_channels(spans, matches))
+        marks, channels, used = (torch.from_numpy(values)[None].to(self.device) for values in arrays)
+        inputs = (scene.encoding.tokens, words, padded(marks, PIECE_STEP, 1), padded(channels, _TOKEN_STEP, 1), used)
+        masks, logits, seeds, real, counts = (values.cpu().numpy() for values in self._decode(*inputs))
 
-        last, seeds = decoded.layers[-1], decoded.queries.seeds[0].cpu().numpy()
         # A detector's box is a whole thing, and so is a query's own segment at the least.
-        masks = last.masks[0].sigmoid().cpu().numpy() * (scene.cloud is not None)
+        masks, logits, seeds = masks[real, : scene.token_count] * (scene.cloud is not None), logits[real], seeds[real]
         masks[np.arange(len(seeds)), seeds] = 1
-        logits, named = last.confidence[0].cpu().numpy(), matches[[span.role == "target" for span in spans]]
+        named = matches[[span.role == "target" for span in spans]]
         if len(named) and isinstance(scene.encoding.appearance, AlikeAppearance):
             # The decoder goes by which thing fits a name best. Only the size of the match tells a look-alike from it.
             logits = logits + np.minimum(np.where(masks > 0.5, named.max(0), -np.inf).max(1) - _SURE_MATCH, 0)
         confidence = expit(logits)
-        explain = partial(layer_maps, decoded.layers, int(confidence.argmax()), partial(_to_cloud, scene))
+        best = int(seeds[confidence.argmax()])
+        explain = partial(self._explain, scene, inputs, best)
         fit = expit(named.max(0)) if len(named) else None
-        counts = decoded.number[0].softmax(0)
         count = int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
         bar = _SCANNED_ROOM_SCORE * (scene.encoding.layout.room and scene.cloud is not None)
-        anchors = find_anchors(spans, matches, scene.encoding.layout, int(seeds[confidence.argmax()]))
+        anchors = find_anchors(spans, matches, scene.encoding.layout, best)
         return Prediction(
             masks, confidence, count > 0, explain, fit=fit, count=count * (count > 1), found_above=bar, anchors=anchors
         )

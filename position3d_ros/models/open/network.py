@@ -73,7 +73,7 @@ class _WordLayer(nn.Module):
         padded = F.pad(self.norms[0](features) * valid[..., None], (0, 0, 1, 1))
         features = features + F.gelu(self.window(torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], -1)))
         normed = self.norms[1](features)
-        features = features + self.attention(normed, normed, valid[:, None])[0]
+        features = features + self.attention(normed, normed, valid)
         return Words(features + self.feed_forward(self.norms[2](features)), valid)
 
 

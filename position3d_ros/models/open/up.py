@@ -14,19 +14,21 @@ from position3d_ros.scene.stopwatch import Stopwatch
 from position3d_ros.scene.surface import build_surface
 from position3d_ros.scene.viewer import Viewer, find_viewer
 
+_CPU = torch.device("cpu")
 
-def find_up(cloud: PointCloud, viewer: Viewer) -> np.ndarray:
+
+def find_up(cloud: PointCloud, viewer: Viewer, device: torch.device = _CPU) -> np.ndarray:
     if viewer.up is not None:
         return viewer.up
-    points = cloud.select(cloud.valid())
-    return _grouping().find_up(build_graph(build_surface(viewer.relative(points.xyz), points.rgb))[0])
+    points, grouping = cloud.select(cloud.valid()), _grouping(device)
+    return grouping.find_up(build_graph(build_surface(viewer.relative(points.xyz), points.rgb, grouping.operators))[0])
 
 
-def find_things(cloud: PointCloud) -> np.ndarray:
+def find_things(cloud: PointCloud, device: torch.device) -> np.ndarray:
     """Each point's segment [N], flat; -1 where there is none."""
-    return segment(cloud, find_viewer(cloud), _grouping(), Stopwatch()).point_segment
+    return segment(cloud, find_viewer(cloud), _grouping(device), Stopwatch()).point_segment
 
 
 @cache
-def _grouping() -> Grouping:
-    return load_grouping(SHIPPED_FOLDER, torch.device("cpu"))
+def _grouping(device: torch.device) -> Grouping:
+    return load_grouping(SHIPPED_FOLDER, device)

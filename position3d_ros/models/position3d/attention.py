@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 class Attention(nn.Module):
@@ -14,24 +15,28 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(width, 2 * width)
         self.output = nn.Linear(width, width)
 
-    def forward(
-        self, queries: Tensor, keys: Tensor, allowed: Tensor, bias: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """queries [B, Q, D], keys [B, N, D], allowed [B, Q or 1, N], bias [B, H, Q or 1, N].
-
-        Returns the result [B, Q, D] and the weights [B, H, Q, N].
-        """
-        return self.attend(queries, self.key_value(keys), allowed, bias)
+    def forward(self, queries: Tensor, keys: Tensor, valid: Tensor, bias: Tensor | None = None) -> Tensor:
+        """[B, Q, D], for queries [B, Q, D], keys [B, N, D], which of those are valid [B, N], and bias [B, H, Q, N]."""
+        if bias is not None:
+            return self.attend(queries, self.key_value(keys), valid[:, None], bias)[0]
+        heard = F.scaled_dot_product_attention(*self._heads(queries, self.key_value(keys)), valid[:, None, None])
+        return self.output(heard.transpose(1, 2).flatten(2))
 
     def attend(
         self, queries: Tensor, key_values: Tensor, allowed: Tensor, bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The same, for keys that have been through `key_value`."""
-        query = self.query(queries).unflatten(2, (self.heads, -1)).transpose(1, 2)
-        key, value = key_values.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        """The same with its weights [B, H, Q, N], for keys that have been through `key_value`.
+
+        `allowed` is [B, Q or 1, N], and `bias` [B, H, Q or 1, N].
+        """
+        query, key, value = self._heads(queries, key_values)
         logits = (query * query.shape[-1] ** -0.5) @ key.mT + torch.where(allowed, 0.0, -1e4)[:, None]
         weights = (logits if bias is None else logits + bias).softmax(-1)
         return self.output((weights @ value).transpose(1, 2).flatten(2)), weights
+
+    def _heads(self, queries: Tensor, key_values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        key, value = key_values.view(*key_values.shape[:2], 2, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
+        return self.query(queries).view(*queries.shape[:2], self.heads, -1).transpose(1, 2), key, value
 
 
 def compress(offsets: Tensor) -> Tensor:

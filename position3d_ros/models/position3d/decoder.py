@@ -25,9 +25,6 @@ class Memory(NamedTuple):
     mask_features: Tensor  # [B, N, D]
     key_values: list[Tensor]  # [B, N, 2 D] for each layer
 
-    def take(self, rows: Tensor) -> "Memory":
-        return Memory(self.mask_features.index_select(0, rows), [x.index_select(0, rows) for x in self.key_values])
-
 
 class LayerOutput(NamedTuple):
     masks: Tensor  # [B, Q, N], logits
@@ -98,9 +95,9 @@ class TextGuidedQueryUpdate(nn.Module):
 
     def forward(self, queries: Tokens, words: Words) -> Tokens:
         features = queries.features
-        features = features + self.text_attention(self.text_norm(features), words.features, words.valid[:, None])[0]
+        features = features + self.text_attention(self.text_norm(features), words.features, words.valid)
         normed = self.self_norm(features)
-        features = features + self.self_attention(normed, normed, queries.valid[:, None])[0]
+        features = features + self.self_attention(normed, normed, queries.valid)
         return queries._replace(features=features + self.feed_forward(self.feed_norm(features)))
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
+from lightning_utilities import apply_to_collection
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -23,10 +24,12 @@ from position3d_ros.models.position3d.query_generation import SpatialAwareQueryG
 from position3d_ros.models.voxel.network import Answer, Truth, VoxelConfig, VoxelInput, VoxelNetwork
 from position3d_ros.nn.layers import mlp
 from position3d_ros.nn.losses import focal_loss, masked_mean
+from position3d_ros.nn.replay import padded
 from position3d_ros.nn.sparse.grid import Grid
 from position3d_ros.nn.sparse.unet import SparseUNet
 from position3d_ros.scene.scan import SuperpointRule
 
+_TOKEN_STEP = 512
 _IMAGE_DROPOUT = 0.1  # the share of training scenes without their 2D features, so that the model answers without frames
 
 
@@ -103,13 +106,22 @@ class Position3D(VoxelNetwork):
             superpoints, self.query_generation.proxies(superpoints), self.decoder.remember(superpoints, plain)
         )
 
+    def in_few_shapes(self, encoded: Encoded) -> Encoded:
+        def pad(part: Any, step: int) -> Any:
+            return apply_to_collection(part, Tensor, padded, step, 1)
+
+        superpoints, proxies, memory = encoded
+        return Encoded(pad(superpoints, _TOKEN_STEP), pad(proxies, self.config.proxies), pad(memory, _TOKEN_STEP))
+
     def decode(self, encoded: Encoded, counts: list[int], words: Tensor, valid: Tensor) -> Decoded:
-        scene = torch.repeat_interleave(torch.tensor(counts)).to(words.device)
-        superpoints, proxies = (Tokens(*(x.index_select(0, scene) for x in tokens)) for tokens in encoded[:2])
+        if max(counts) > 1:
+            scene = torch.repeat_interleave(torch.tensor(counts)).to(words.device)
+            encoded = apply_to_collection(encoded, Tensor, lambda values: values.index_select(0, scene))
+        superpoints, proxies, memory = encoded
         text = Words(self.word_input(words), valid)
         relevance = self.query_generation.relevance(proxies, text)
         queries = self.query_generation.select(proxies, relevance)
-        layers = self.decoder(queries, superpoints, text, Guidance(), encoded.memory.take(scene))
+        layers = self.decoder(queries, superpoints, text, Guidance(), memory)
         return Decoded(layers, superpoints, proxies, relevance, queries, text)
 
     def losses(self, decoded: Decoded, truth: Truth) -> dict[str, Tensor]:
@@ -136,9 +148,9 @@ class Position3D(VoxelNetwork):
         }
 
     def answers(self, decoded: Decoded) -> list[Answer]:
-        last = decoded.layers[-1]
-        rows = zip(last.masks, last.confidence, decoded.queries.valid, decoded.superpoints.valid, strict=True)
-        return [Answer(masks[real][:, valid], confidence[real]) for masks, confidence, real, valid in rows]
+        last, real = decoded.layers[-1], decoded.queries.valid
+        masks = last.masks.where(real[..., None] & decoded.superpoints.valid[:, None], -1e4)
+        return list(map(Answer, masks, last.confidence.where(real, -1e4)))
 
     def explain(
         self, decoded: Decoded, pieces: list[str], to_cloud: Callable[[np.ndarray], np.ndarray]

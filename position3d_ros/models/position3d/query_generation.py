@@ -48,7 +48,7 @@ class SpatialAwareInteraction(nn.Module):
 
     def forward(self, keys: Tokens) -> Tensor:
         bias = self.relation(keys.positions, keys.positions)[0] if self.relation else None
-        return self.attention(keys.features, keys.features, keys.valid[:, None], bias)[0]
+        return self.attention(keys.features, keys.features, keys.valid, bias)
 
 
 class SpatialContextAggregationBlock(nn.Module):

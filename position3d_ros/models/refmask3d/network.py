@@ -142,7 +142,7 @@ class RefMask3D(VoxelNetwork):
                 word = pieces[int(assignment[0, query].argmax())]
                 chosen.setdefault(f"a primitive of “{word}”" if word else "a primitive of the whole sentence", query)
         shown = Guess(*(values[:, list(chosen.values())[:_MAX_HEAT_MAPS]] for values in scene.primitives))
-        responses = shown.masks(scene.mask_features)[0].cpu().numpy()
+        responses = shown.masks(scene.mask_features)[0].float().cpu().numpy()
         # From the median, which is the background's, to the strongest.
         responses = (responses - np.median(responses, axis=1, keepdims=True)).clip(0)
         return [HeatMap(title, row / (row.max() + 1e-9)) for title, row in zip(chosen, responses, strict=False)]

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from position3d_ros.errors import CloudError
-from position3d_ros.geometry.voxels import group_mean
+from position3d_ros.geometry.tensors import group_mean
 from position3d_ros.models.voxel.network import VoxelConfig, VoxelInput
 from position3d_ros.nn.sparse.grid import MAX_CELL, pack
 from position3d_ros.scene.scan import Superpoints
@@ -39,34 +40,33 @@ def voxelised(
     superpoints: Superpoints | None,
     config: VoxelConfig,
     warp: np.ndarray | float = 0.0,
+    device: torch.device | str = "cpu",
 ) -> Voxelised:
     """The tokens are the `superpoints`, or without them the voxels. `warp` [N, 3] displaces points, in voxels."""
     origin = xyz.mean(0, dtype=np.float64)
-    xyz = (xyz - origin).astype(np.float32)
-    cells = xyz / config.voxel_size + warp
-    cells = np.pad((cells - cells.min(0)).astype(np.int32), ((0, 0), (1, 0)))
-    keys, point_voxel = np.unique(pack(torch.from_numpy(cells)).numpy(), return_inverse=True)
+    points = _tensor(xyz - origin, device)
+    cells = points / config.voxel_size + _tensor(np.asarray(warp), device)
+    keys, point_voxel = pack(F.pad((cells - cells.amin(0)).int(), (1, 0))).unique(return_inverse=True)
     if len(keys) > MAX_VOXELS:
         raise CloudError(
             f"the cloud fills {len(keys):,} voxels of {config.voxel_size} m, over the limit of {MAX_VOXELS:,}: crop it"
         )
-    xyz /= config.unit
-    features = _tensor(group_mean(np.hstack([colours, xyz]), point_voxel, len(keys)))
+    points, voxels = points / config.unit, point_voxel.cpu().numpy()
+    features = group_mean(torch.cat([_tensor(colours, device), points], 1), point_voxel, len(keys)).float()
     if superpoints is None:
-        scene = VoxelInput(torch.from_numpy(keys), features, features[:, 3:])
-        return Voxelised(scene, point_voxel, point_voxel, origin)
-    sizes = np.bincount(superpoints.index)
-    pairs, counts = np.unique(superpoints.index.astype(np.int64) * len(keys) + point_voxel, return_counts=True)
-    token, voxel = np.divmod(pairs, len(keys))
+        return Voxelised(VoxelInput(keys, features, features[:, 3:]), voxels, voxels, origin)
+    index = torch.from_numpy(superpoints.index.astype(np.int64)).to(device)
+    sizes, (pairs, counts) = index.bincount(), (index * len(keys) + point_voxel).unique(return_counts=True)
+    token = pairs // len(keys)
     scene = VoxelInput(
-        torch.from_numpy(keys),
+        keys,
         features,
-        _tensor(group_mean(xyz, superpoints.index, len(sizes))),
-        (torch.from_numpy(token), torch.from_numpy(voxel), _tensor(counts / sizes[token])),
-        None if superpoints.image_features is None else _tensor(superpoints.image_features),
+        group_mean(points, index, len(sizes)).float(),
+        (token, pairs % len(keys), counts / sizes[token]),
+        None if superpoints.image_features is None else _tensor(superpoints.image_features, device),
     )
-    return Voxelised(scene, point_voxel, superpoints.index, origin)
+    return Voxelised(scene, voxels, superpoints.index, origin)
 
 
-def _tensor(values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32))
+def _tensor(values: np.ndarray, device: torch.device | str) -> Tensor:
+    return torch.from_numpy(values.astype(np.float32)).to(device)

@@ -7,17 +7,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning_utilities import apply_to_collection
+from torch import Tensor
 
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, ModelError
-from position3d_ros.models.model import Prediction
+from position3d_ros.geometry.operators import operators_on
+from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.open.up import find_up
 from position3d_ros.models.voxel.inputs import colours_of, voxelised, within_reach
 from position3d_ros.models.voxel.network import IMAGE_FOLDER, VoxelConfig, VoxelNetwork
 from position3d_ros.nn.checkpoints import load_network
+from position3d_ros.nn.devices import half_precision, moved_to
 from position3d_ros.nn.patch_encoder import PatchEncoder
+from position3d_ros.nn.replay import Replayed, padded
+from position3d_ros.nn.sparse import torch_backend
+from position3d_ros.nn.sparse.layers import backend
+from position3d_ros.nn.text_encoder import PIECE_STEP
+from position3d_ros.nn.word_encoder import Pieces
 from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.extent import resting_box
 from position3d_ros.scene.multiview import multiview_features
@@ -32,6 +39,7 @@ NETWORK_FILE = "network.safetensors"
 
 class Encoding(NamedTuple):
     encoded: Any
+    answer: Callable[[Pieces], tuple[Tensor, Tensor, Tensor]]
     to_cloud: Callable[[np.ndarray], np.ndarray]
 
 
@@ -47,6 +55,7 @@ class VoxelModel:
         self.network = load_network(folder / NETWORK_FILE, lambda config: build(config, folder), config_type).to(device)
         self.config: VoxelConfig = self.network.config
         self.image_encoder = PatchEncoder(folder / IMAGE_FOLDER, device) if self.config.image_width else None
+        self._replayed = Replayed(self._answer)
 
     def encode(
         self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None, previous: Scene | None
@@ -54,26 +63,29 @@ class VoxelModel:
         stopwatch, viewer, valid = Stopwatch(), find_viewer(cloud, frames), np.flatnonzero(cloud.valid())
         valid = valid[within_reach(cloud.select(valid).xyz, self.config)]
         points = cloud.select(valid)
-        axes = viewer.level_axes(find_up(points, viewer))
+        axes = viewer.level_axes(find_up(points, viewer, self.device))
         xyz = ((points.xyz - viewer.position) @ axes.T).astype(np.float32)
         stopwatch.lap("up")
         superpoints = self._superpoints(cloud, valid, xyz, frames, superpoints)
         stopwatch.lap("superpoints")
         scene, point_voxel, point_token, origin = voxelised(
-            xyz, colours_of(points.rgb, len(xyz)), superpoints, self.config
+            xyz, colours_of(points.rgb, len(xyz)), superpoints, self.config, device=self.device
         )
         stopwatch.lap("voxels")
-        with torch.inference_mode():
-            encoded = self.network.encode([self._moved(scene)])
+        with torch.inference_mode(), half_precision(self.device):
+            encoded = self.network.encode([scene])
+            answer = self._answering(encoded)
         stopwatch.lap("network")
 
         tokens = np.full(len(cloud), -1)
         tokens[valid] = point_token
-        voxels = origin + scene.features[:, 3:].numpy() * self.config.unit
+        voxels = origin + scene.features[:, 3:].cpu().numpy() * self.config.unit
         edge = at_edge(cloud, viewer, valid, voxels @ axes, point_voxel)
         truncated = np.bincount(point_token, edge[valid]) > 0
         box = partial(resting_box, voxels + axes @ viewer.position, axes)
-        encoding = Encoding(encoded, lambda position: (origin + position * self.config.unit) @ axes + viewer.position)
+        encoding = Encoding(
+            encoded, answer, lambda position: (origin + position * self.config.unit) @ axes + viewer.position
+        )
         grain = self.config.voxel_size
         return Scene(
             cloud, viewer.eye(axes), axes, tokens, truncated, box, encoding, stopwatch.laps, grain, viewer.position
@@ -87,20 +99,42 @@ class VoxelModel:
 
     @torch.inference_mode()
     def ground(self, scene: Scene, text: str) -> Prediction:
-        pieces = self._moved(self.network.text.split([text]))
-        words, several = self.network.read(pieces)
-        decoded = self.network.decode(scene.encoding.encoded, [1], words, pieces.valid)
-        ((masks, confidence),) = self.network.answers(decoded)
-        names = [text[start:end] for start, end in pieces.offsets[0].tolist()]
-        # Training counts a negative for less than a positive, which inflates the odds by as much.
+        pieces = moved_to(self.network.text.split([text]), self.device)
+        masks, confidence, several = scene.encoding.answer(Pieces(*(padded(x, PIECE_STEP, 1) for x in pieces)))
         weight = self.config.negative_weight
         return Prediction(
-            masks.sigmoid().cpu().numpy(),
-            (confidence + np.log(weight)).sigmoid().cpu().numpy(),
-            bool(several[0] > 0),
-            torch.inference_mode()(partial(self.network.explain, decoded, names, scene.encoding.to_cloud)),
+            masks[:, : scene.token_count].cpu().numpy(),
+            confidence.cpu().numpy(),
+            bool(several),
+            partial(self._explain, scene.encoding, text, pieces),
             weight / (1 + weight),
         )
+
+    def _answer(self, encoded: Any, pieces: Pieces) -> tuple[Tensor, Tensor, Tensor]:
+        with half_precision(self.device):
+            words, several = self.network.read(pieces)
+            ((masks, confidence),) = self.network.answers(self.network.decode(encoded, [1], words, pieces.valid))
+        # Training counts a negative for less than a positive, which inflates the odds by as much.
+        return (
+            masks.float().sigmoid(),
+            (confidence.float() + np.log(self.config.negative_weight)).sigmoid(),
+            several > 0,
+        )
+
+    def _answering(self, encoded: Any) -> Callable[[Pieces], tuple[Tensor, Tensor, Tensor]]:
+        """`_answer` for one scene, as a CUDA graph where it can be one."""
+        shared = self.network.in_few_shapes(encoded)
+        # What is more than tensors convolves again for each sentence, and spconv may wait for the device.
+        if not self.network.text.never_waits or (shared is None and backend(self.device) is not torch_backend):
+            return partial(self._answer, encoded)
+        return Replayed(partial(self._answer, encoded), 2) if shared is None else partial(self._replayed, shared)
+
+    @torch.inference_mode()
+    def _explain(self, encoding: Encoding, text: str, pieces: Pieces) -> list[HeatMap]:
+        names = [text[start:end] for start, end in pieces.offsets[0].tolist()]
+        with half_precision(self.device):
+            decoded = self.network.decode(encoding.encoded, [1], self.network.read(pieces)[0], pieces.valid)
+            return self.network.explain(decoded, names, encoding.to_cloud)
 
     def _superpoints(
         self,
@@ -115,7 +149,7 @@ class VoxelModel:
         if rule is None:
             return None
         if given is None:
-            found = Superpoints(graph_superpoints(xyz, cloud.select(valid).rgb, rule))
+            found = Superpoints(graph_superpoints(xyz, cloud.select(valid).rgb, rule, operators_on(self.device)))
         elif given.index.shape != (len(cloud),):
             raise CloudError(f"the superpoints are of {given.index.size:,} points, but the cloud has {len(cloud):,}")
         else:
@@ -131,6 +165,3 @@ class VoxelModel:
                 f"the scene's 2D features are not those of {self.config.image_encoder}, as the model's are"
             )
         return found
-
-    def _moved(self, tensors: Any) -> Any:
-        return apply_to_collection(tensors, torch.Tensor, lambda tensor: tensor.to(self.device))

@@ -55,7 +55,7 @@ class Truth(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Logits, for one sentence."""
+    """Logits, for one sentence. Those of padded queries and tokens are very low."""
 
     masks: Tensor  # [Q, S]
     confidence: Tensor  # [Q]
@@ -82,6 +82,10 @@ class VoxelNetwork(nn.Module, ABC):
     @abstractmethod
     def encode(self, scenes: list[VoxelInput]) -> Any:
         """All that does not depend on the text."""
+
+    def in_few_shapes(self, encoded: Any) -> Any:
+        """One scene's as padded tensors, so that scenes can share a CUDA graph; None if it is more than tensors."""
+        return None
 
     @abstractmethod
     def decode(self, encoded: Any, counts: list[int], words: Tensor, valid: Tensor) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from position3d_ros.geometry.neighbours import dot, unit
+from position3d_ros.geometry.operators import COMPILED, Operators
 from position3d_ros.geometry.voxels import group_mean, group_sum
 from position3d_ros.scene.graph import Graph, crossing, join_nodes, squash
 from position3d_ros.scene.superpoints import Links, colour_distance, felzenszwalb
@@ -20,9 +21,11 @@ _COLOUR_WEIGHT = 0.012
 _NEAR, _NEAR_COUNT = 0.7, 7  # m; so many superpoints this close share an edge even if they do not touch
 
 
-def build_room_graph(xyz: np.ndarray, rgb: np.ndarray | None) -> tuple[Surface, Graph, np.ndarray]:
+def build_room_graph(
+    xyz: np.ndarray, rgb: np.ndarray | None, operators: Operators = COMPILED
+) -> tuple[Surface, Graph, np.ndarray]:
     """The voxels of finite points [N, 3], the graph, and each voxel's node [V]."""
-    surface = thin(xyz, rgb, VOXEL_SIZE, MAX_VOXELS, normal_neighbours=10)
+    surface = thin(xyz, rgb, operators, VOXEL_SIZE, MAX_VOXELS, normal_neighbours=10)
     first, column = np.nonzero(surface.distances[:, :_LINKS] < _REACH)
     second, length = surface.neighbours[first, column], surface.distances[first, column]
     once = (first < second) | (length > surface.distances[second, _LINKS - 1])

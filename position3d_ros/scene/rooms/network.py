@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from position3d_ros.nn.devices import half_precision, moved_to
 from position3d_ros.nn.layers import mlp
 from position3d_ros.nn.sparse.grid import Grid
 from position3d_ros.nn.sparse.unet import SparseUNet
@@ -74,6 +75,10 @@ class RoomNetwork(nn.Module):
         )
         nn.init.constant_(self.meaning.get_parameter("2.bias")[-1:], -4.0)  # most phrases fit few things
 
+    @property
+    def device(self) -> torch.device:
+        return self.grouping.device
+
     def forward(self, room: RoomInput) -> RoomOutput:
         graph, count = room.graph, len(room.graph.nodes)
         steps = (room.xyz - room.xyz.new_tensor([0, 0, 1]) * room.xyz[:, 2].min()) / self.config.cell
@@ -99,9 +104,8 @@ class RoomNetwork(nn.Module):
     @torch.inference_mode()
     def predict(self, room: RoomInput) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The probabilities that each edge lies within one thing and of each node's role, and the nodes' meanings."""
-        device = self.grouping.signature.weight.device
-        graph = GraphInput(*(tensor.to(device) for tensor in room.graph))
-        same, roles, _, meaning = self(RoomInput._make([*(tensor.to(device) for tensor in room[:-1]), graph]))
+        with half_precision(self.device):
+            same, roles, _, meaning = (values.float() for values in self(moved_to(room, self.device)))
         return same.sigmoid().cpu().numpy(), roles.softmax(1).cpu().numpy(), meaning.cpu().numpy()
 
 

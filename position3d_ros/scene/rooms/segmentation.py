@@ -6,6 +6,7 @@ import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.operators import operators_on
 from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.extent import measure
 from position3d_ros.scene.keyframes import Keyframes
@@ -38,7 +39,7 @@ def segment_room(cloud: PointCloud, viewer: Viewer, network: RoomNetwork, stopwa
     middle, axes = room_frame(points.xyz[:: 1 + len(points) // 50_000].astype(np.float64) @ level.T)
     middle, axes = middle @ level, axes @ level
     xyz = (points.xyz - middle.astype(points.xyz.dtype)).astype(np.float32, copy=False) @ axes.T.astype(np.float32)
-    surface, graph, node = build_room_graph(xyz, points.rgb)
+    surface, graph, node = build_room_graph(xyz, points.rgb, operators_on(network.device))
     stopwatch.lap("superpoints")
     same, roles, meanings = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))
     segments = find_segments(graph, same, roles, _CUT, room=True)
@@ -95,4 +96,6 @@ def _view(surface: Surface, voxels: np.ndarray, facing: np.ndarray) -> View:
     x, y, z = size + 0.3 > np.abs(surface.xyz[first:last] - centre).T
     around = first + np.flatnonzero(x & y & z)
     xyz = (surface.xyz.take(around, 0) - eye).astype(np.float32)
-    return render_view(xyz, surface.rgb.take(around, 0), voxels[around], _UP, solid=False, spread=_SPLAT)
+    return render_view(
+        surface.operators, xyz, surface.rgb.take(around, 0), voxels[around], _UP, solid=False, spread=_SPLAT
+    )

@@ -5,6 +5,7 @@ import numpy as np
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.camera import perpendicular
 from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.operators import operators_on
 from position3d_ros.geometry.planes import largest_plane
 from position3d_ros.scene.layout import ROLES
 from position3d_ros.scene.rooms.frame import room_frame
@@ -33,7 +34,9 @@ def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
     sides = room_frame(xyz @ flat.T)[1] @ flat
     trials = []
     for axes in map(level_axes, sorted([*sides, *-sides], key=lambda side: -side[2])):
-        surface, graph, node = build_room_graph(xyz @ axes.T.astype(np.float32), points.rgb)
+        surface, graph, node = build_room_graph(
+            xyz @ axes.T.astype(np.float32), points.rgb, operators_on(network.device)
+        )
         same, roles, _ = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))
         doubt = 0.01 + np.sum(same * (1 - same)) / max(len(same), 1)
         floor = roles[:, ROLES.index("support")] * graph.voxels / len(surface.xyz)

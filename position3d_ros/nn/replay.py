@@ -1,0 +1,86 @@
+"""CUDA graphs. A sentence is thousands of tiny kernels, and launching them takes longer than running them."""
+
+from collections.abc import Callable
+from functools import cache
+from threading import Lock
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from cachetools import LRUCache
+from lightning_utilities import apply_to_collection
+from torch import Tensor
+from torch.nn import functional as F
+
+Output = TypeVar("Output")
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    output: Any
+
+
+class Replayed(Generic[Output]):
+    """A function from tensors to tensors, in any tuples and lists, for inference. On a CPU it is only called.
+
+    On a GPU, its kernels are recorded once the same shapes come a second time, and from then on launched as one.
+    So it must not wait for the device, copy from the host, or depend on anything that changes but its arguments.
+    """
+
+    def __init__(self, function: Callable[..., Output], most: int = 16) -> None:
+        self.function = function
+        self.recordings: LRUCache[tuple, _Recording | None] = LRUCache(most)
+        self._turn = Lock()  # a recording has one set of inputs
+
+    @torch.inference_mode()
+    def __call__(self, *arguments: Any) -> Output:
+        first = arguments[0]
+        while not isinstance(first, Tensor):
+            first = first[0]
+        if not first.is_cuda:
+            return self.function(*arguments)
+        tensors = _tensors(arguments)
+        shapes = tuple((tensor.shape, tensor.dtype) for tensor in tensors)
+        if shapes not in self.recordings:
+            self.recordings[shapes] = None
+            return self.function(*arguments)
+        with self._turn, torch.cuda.device(first.device):
+            recording = self.recordings[shapes] = self.recordings[shapes] or self._record(arguments, first.device)
+            for slot, tensor in zip(recording.inputs, tensors, strict=True):
+                slot.copy_(tensor)
+            recording.graph.replay()
+            return _copied(recording.output)  # the next replay overwrites it
+
+    def _record(self, arguments: tuple, device: torch.device) -> _Recording:
+        arguments, graph, stream = _copied(arguments), torch.cuda.CUDAGraph(), _side_stream(device)
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):  # libraries set themselves up for each stream, which cannot be recorded
+            self.function(*arguments)
+        torch.cuda.current_stream().wait_stream(stream)
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            output = self.function(*arguments)
+        return _Recording(graph, _tensors(arguments), output)
+
+
+def padded(values: Tensor, step: int, *dimensions: int) -> Tensor:
+    """On a GPU, with zeros up to a multiple of `step` along those dimensions, so that few shapes are ever recorded."""
+    if not values.is_cuda:
+        return values
+    extra = [-size % step * (dimension in dimensions) for dimension, size in enumerate(values.shape)]
+    return F.pad(values, [side for size in reversed(extra) for side in (0, size)])
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device=device)
+
+
+def _tensors(collection: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    apply_to_collection(collection, Tensor, found.append)
+    return found
+
+
+def _copied(collection: Any) -> Any:
+    """An expanded tensor's copy has memory of its own for each element."""
+    return apply_to_collection(collection, Tensor, lambda tensor: tensor.clone(memory_format=torch.contiguous_format))
