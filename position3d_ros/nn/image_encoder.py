@@ -16,11 +16,11 @@ from position3d_ros.nn.pretrained import SIGLIP
 from position3d_ros.nn.replay import Replayed
 from position3d_ros.nn.towers import Layer
 
-CROP_SIZE = 224
-PATCHES = 14  # along a crop's side
+PATCH_SIZE = 16  # pixels
+PATCHES = 14  # along a crop's side, as it was trained
 _TEXT_LENGTH = 64  # it was trained on text padded to this length, works in the padding, and reads the last position
 _FOCUS = 3.0  # how many nats less the pooling attends to a patch that does not show the object
-_CPU_BATCH = 4  # a larger one outgrows the cache
+_CPU_TOKENS = 800  # in a batch; a larger one outgrows the cache
 _REMEMBERED_PHRASES = 1000
 
 
@@ -44,22 +44,28 @@ class ImageTextEncoder:
 
     @torch.inference_mode()
     def images(self, crops: np.ndarray, coverage: np.ndarray) -> Tensor:
-        """Unit vectors [N, 768] for the objects in uint8 pictures [N, 224, 224, 3].
+        """Unit vectors [N, 768] for the objects in uint8 pictures [N, 16 P, 16 P, 3] of P patches each way.
 
-        `coverage` [N, 14, 14] is the object's share of each patch. The whole picture gives context, but the
+        `coverage` [N, P, P] is the object's share of each patch. The whole picture gives context, but the
         pooling favours the object, so that a neighbour in the crop does not lend it its name.
         """
         vision = self.vision
         pixels = (torch.from_numpy(crops).to(self.device).permute(0, 3, 1, 2) / 127.5 - 1).to(self.dtype)
-        batches = pixels.split(_CPU_BATCH if self.device.type == "cpu" else len(pixels))
-        patches = torch.cat([vision.encoder(vision.embeddings(batch)) for batch in batches])
-        bias = (_FOCUS * (torch.from_numpy(coverage).flatten(1) - 1)).to(patches)
-        # The attention works patch-first. In any other memory order it copies its weights once for each patch.
-        head, patches = vision.head, vision.post_layernorm(patches.transpose(0, 1).contiguous()).transpose(0, 1)
-        pooled = head.attention(head.probe.expand(len(patches), 1, -1), patches, patches, key_padding_mask=bias)[0][
-            :, 0
-        ]
-        return F.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=-1)
+        shares, side = torch.from_numpy(coverage).to(self.device)[:, None], coverage.shape[1]
+        batches = pixels.split(_CPU_TOKENS // side**2 if self.device.type == "cpu" else len(pixels))
+        patches = torch.cat([vision.encoder(vision.embeddings(batch, side != PATCHES)) for batch in batches])
+        pooled = self._pooled(vision.post_layernorm(patches), (_FOCUS * (shares.flatten(2) - 1)).to(patches))
+        return F.normalize((pooled + vision.head.mlp(vision.head.layernorm(pooled))).float(), dim=-1)
+
+    def _pooled(self, patches: Tensor, bias: Tensor) -> Tensor:
+        """The head's attention over patches [N, P, D]. It has one query, so no patch needs a key or a value."""
+        attention, probe = self.vision.head.attention, self.vision.head.probe.flatten()
+        heads, size = attention.num_heads, attention.head_dim
+        to_query, to_key, to_value = attention.in_proj_weight.view(3, heads, size, -1)
+        query_bias, _, value_bias = attention.in_proj_bias.view(3, heads, size)
+        sought = ((to_query @ probe + query_bias)[:, None] @ to_key)[:, 0] * size**-0.5
+        means = ((patches @ sought.T).mT + bias).softmax(-1) @ patches
+        return attention.out_proj(((means.transpose(0, 1) @ to_value.mT).transpose(0, 1) + value_bias).flatten(1))
 
     def knows(self, word: str) -> bool:
         """Whether its large vocabulary has the word, in lower case or as a name."""

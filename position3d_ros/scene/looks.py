@@ -48,8 +48,9 @@ def _fates(side: Side, own: Scene, other: Scene) -> tuple[np.ndarray, np.ndarray
 
 def look_at_segments(encoder: ImageTextEncoder, found: Segmentation, known: dict[int, Look]) -> dict[int, Look]:
     """One for each of `found.viewed`, in that order."""
-    if new := [i for i in found.viewed if i not in known]:
-        views = [found.view(i) for i in new]
-        embeddings = encoder.images(np.stack([view.rgb for view in views]), np.stack([view.coverage for view in views]))
-        known = known | dict(zip(new, map(Look, embeddings), strict=True))
+    views = {i: found.view(i) for i in found.viewed if i not in known}
+    for size in {len(view.rgb) for view in views.values()}:
+        batch = {i: view for i, view in views.items() if len(view.rgb) == size}
+        embeddings = encoder.images(*map(np.stack, zip(*batch.values(), strict=True)))
+        known = known | dict(zip(batch, map(Look, embeddings), strict=True))
     return {i: known[i] for i in found.viewed}

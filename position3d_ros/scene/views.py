@@ -11,7 +11,7 @@ from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.operators import Operators
 from position3d_ros.geometry.splatting import project
-from position3d_ros.nn.image_encoder import CROP_SIZE, PATCHES
+from position3d_ros.nn.image_encoder import PATCH_SIZE, PATCHES
 from position3d_ros.scene.surface import GREY
 
 MARGIN = 1.35  # a crop's side, over its object's
@@ -20,11 +20,12 @@ MARGIN = 1.35  # a crop's side, over its object's
 _PHOTOGRAPH_FADE, _RENDERED_FADE = 0.6, 0.3
 _OVERSAMPLING = 2.0  # rendered pixels between neighbouring points
 _SPACING_SAMPLES = 300
+_FEWER_PATCHES = ((100, 10), (140, 12))  # a crop under so many pixels wide shows all it has in so many patches
 
 
 class View(NamedTuple):
-    rgb: np.ndarray  # [224, 224, 3], uint8
-    coverage: np.ndarray  # [14, 14], the segment's share of each patch
+    rgb: np.ndarray  # [16 P, 16 P, 3], uint8
+    coverage: np.ndarray  # [P, P], the segment's share of each patch
 
 
 def cut_view(photograph: Image.Image, indices: np.ndarray, solid: bool) -> View:
@@ -36,7 +37,9 @@ def cut_view(photograph: Image.Image, indices: np.ndarray, solid: bool) -> View:
     square.paste(photograph, (-left, -top))
     mask = np.zeros((side, side), bool)
     mask[rows - top, columns - left] = True
-    return _view(square, mask, solid, _PHOTOGRAPH_FADE)
+    return _view(
+        square, mask, solid, _PHOTOGRAPH_FADE, next((count for most, count in _FEWER_PATCHES if side < most), PATCHES)
+    )
 
 
 def render_view(
@@ -47,6 +50,7 @@ def render_view(
     up: np.ndarray,
     solid: bool,
     spread: float = 1.0,
+    patches: int = PATCHES,
 ) -> View:
     """The points under the mask `member` [N], with what is around and behind them, as seen from the origin."""
     own = xyz[member]
@@ -58,12 +62,12 @@ def render_view(
         axes = look_at(np.array([*(low + high) / 2, 1]) @ axes, up)
     distance, spacing = float(np.median(depth)), spread * point_spacing(own)
     field = float((high - low).max()) * MARGIN + 2 * spacing / distance
-    side = int(np.clip(_OVERSAMPLING * field * distance / spacing, 16, CROP_SIZE))
+    side = int(np.clip(_OVERSAMPLING * field * distance / spacing, 16, PATCH_SIZE * PATCHES))
     index, projected = project(xyz, axes, side / field, side, side, 0.8 * float(depth.min()))
     values = np.column_stack([rgb[index], member[index]]).astype(np.float32)
     sizes = side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
     picture, covered = map(operators.get, operators.splat(operators.put(projected), operators.put(values), *sizes))
-    return _view(filled(picture[..., :3], covered, 0.02 * side), picture[..., 3] > 0.5, solid, _RENDERED_FADE)
+    return _view(filled(picture[..., :3], covered, 0.02 * side), picture[..., 3] > 0.5, solid, _RENDERED_FADE, patches)
 
 
 def restore_photograph(rows: np.ndarray, columns: np.ndarray, rgb: np.ndarray) -> Image.Image:
@@ -91,8 +95,8 @@ def point_spacing(xyz: np.ndarray) -> float:
     return max(float(np.percentile(distances, 70) * np.sqrt(np.pi / neighbours)), 1e-4)
 
 
-def _view(picture: Image.Image, mask: np.ndarray, solid: bool, fade: float) -> View:
-    size = (CROP_SIZE, CROP_SIZE)
+def _view(picture: Image.Image, mask: np.ndarray, solid: bool, fade: float, patches: int) -> View:
+    size = (PATCH_SIZE * patches,) * 2
     shares = Image.fromarray(mask.astype(np.float32)).resize((4 * PATCHES, 4 * PATCHES), Image.Resampling.BOX)
     inside = np.asarray(shares) > 0.2
     inside = (ndimage.binary_fill_holes(inside) if solid else inside).astype(np.float32)
@@ -104,4 +108,4 @@ def _view(picture: Image.Image, mask: np.ndarray, solid: bool, fade: float) -> V
     faded = Image.composite(
         picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2), Image.new("RGB", size, (GREY,) * 3), kept
     )
-    return View(np.asarray(faded), inside.reshape(PATCHES, 4, PATCHES, 4).mean((1, 3)))
+    return View(np.asarray(faded), np.asarray(Image.fromarray(inside).resize((patches,) * 2, Image.Resampling.BOX)))

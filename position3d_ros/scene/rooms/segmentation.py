@@ -26,6 +26,7 @@ _CUT = 0.65
 _SPLAT = 1.35  # spacings; a scan shows several layers at once, so its points seem closer than they are
 _SCALE = 3.0  # of a table's tolerances
 _MAX_VIEWS = 32
+_PATCHES = 10  # along a rendered view; its voxels are too coarse for more to tell
 _MIN_VIEWED = 60  # voxels; a view of fewer shows nothing
 _UP = np.array([0.0, 0.0, 1.0])
 
@@ -97,5 +98,5 @@ def _view(surface: Surface, voxels: np.ndarray, facing: np.ndarray) -> View:
     around = first + np.flatnonzero(x & y & z)
     xyz = (surface.xyz.take(around, 0) - eye).astype(np.float32)
     return render_view(
-        surface.operators, xyz, surface.rgb.take(around, 0), voxels[around], _UP, solid=False, spread=_SPLAT
+        surface.operators, xyz, surface.rgb.take(around, 0), voxels[around], _UP, False, _SPLAT, _PATCHES
     )
