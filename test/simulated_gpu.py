@@ -133,6 +133,7 @@ def pytest_configure():
 @pytest.fixture(autouse=True)
 def simulated(monkeypatch):
     threads = partial(ThreadPoolExecutor, initializer=lambda: Device().__enter__())  # a mode is its thread's own
-    monkeypatch.setattr("position3d_ros.scene.graph.ThreadPoolExecutor", threads)
+    for module in ("graph", "looks"):
+        monkeypatch.setattr(f"position3d_ros.scene.{module}.ThreadPoolExecutor", threads)
     with Device():
         yield

@@ -82,7 +82,7 @@ def _tables(report: dict[str, Any]) -> list[str]:
     if service := report.get("service"):
         loads = {f"{name} (% of a core)": round(load) for name, load in service["percent of a core"].items()}
         sections["service, 640x480 at 30 Hz"] = {
-            "": in_ms(service["seconds"]) | loads | {"peak memory (MB)": service["peak memory (MB)"]}
+            "": in_ms(*service["seconds"]) | loads | {"peak memory (MB)": service["peak memory (MB)"]}
         }
     tables = []
     for title, columns in sections.items():

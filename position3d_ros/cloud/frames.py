@@ -45,12 +45,9 @@ class PosedFrame:
         An organised cloud may be in any frame. Any other is seen from its viewpoint, or else from its origin.
         """
         cloud.check()
-        valid = np.flatnonzero(cloud.valid())
-        points = cloud.select(valid)
-        xyz, picture = points.xyz, None
-        if cloud.xyz.ndim == 3 and (
-            fitted := fit_camera(np.where(cloud.valid().reshape(*cloud.shape, 1), cloud.xyz, np.nan))
-        ):
+        valid = np.flatnonzero(mask := cloud.valid())
+        xyz, picture = cloud.xyz.reshape(-1, 3).take(valid, 0), None
+        if cloud.xyz.ndim == 3 and (fitted := fit_camera(cloud.xyz, mask)):
             centre, axes = fitted
             # The fit finds an optical frame only roughly.
             optical = np.linalg.norm(centre) < 0.01 and np.allclose(axes, np.eye(3), atol=0.05)
@@ -64,13 +61,13 @@ class PosedFrame:
         inside = np.flatnonzero(np.maximum(np.abs(local[:, 0]), np.abs(local[:, 1])) < _MAX_SLOPE * local[:, 2])
         if len(inside) < 3:
             raise CloudError("the cloud is no camera's view: hardly a point lies ahead of its origin")
-        local = local[inside]
+        local = local.take(inside, 0)
         if picture is None:
             inside, local, rows, columns = _on_grid(inside, local)
             picture = np.zeros((rows.max() + 1, columns.max() + 1, 3), np.uint8)
-            picture[rows, columns] = points.rgb_or_black()[inside]
+            picture[rows, columns] = cloud.select(valid[inside]).rgb_or_black()
         else:
-            rows, columns = np.divmod(valid[inside], cloud.shape[1])
+            rows, columns = np.divmod(valid[inside].astype(np.int32), cloud.shape[1])
         depth, intrinsics = np.zeros(picture.shape[:2], np.float32), fit_projection(local, rows, columns)
         depth[rows, columns] = local[:, 2]
         if abs(np.linalg.det(intrinsics)) < 1e-6:

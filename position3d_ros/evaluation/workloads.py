@@ -1,4 +1,4 @@
-"""Generated clouds to time: tabletops and rooms, small and large."""
+"""What is timed: generated tabletops and rooms, small and large, and words for sentences that do not repeat."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,6 +10,8 @@ from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.evaluation.forms import in_form
+
+QUALITIES = ("red", "small", "blue", "tall", "white", "old", "green", "round", "large", "yellow", "clean", "new")
 
 
 def resampled(cloud: PointCloud, count: int, jitter: float) -> PointCloud:

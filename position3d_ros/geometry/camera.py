@@ -21,7 +21,9 @@ def fit_projection(xyz: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np
     """The intrinsics that best take points [N, 3] of an optical frame to their pixels."""
     sample = slice(None, None, 1 + len(xyz) // 5000)
     slopes = np.column_stack([xyz[sample, :2] / xyz[sample, 2:], np.ones(len(xyz[sample]))])
-    return np.vstack([np.linalg.lstsq(slopes, np.column_stack([columns, rows])[sample], rcond=None)[0].T, [0, 0, 1]])
+    return np.vstack(
+        [np.linalg.lstsq(slopes, np.column_stack([columns[sample], rows[sample]]), rcond=None)[0].T, [0, 0, 1]]
+    )
 
 
 def perpendicular(direction: np.ndarray, axis: np.ndarray) -> np.ndarray:
@@ -38,13 +40,13 @@ def look_at(direction: np.ndarray, up: np.ndarray) -> np.ndarray:
     return np.stack([np.cross(down, forward), down, forward])
 
 
-def fit_camera(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The centre and optical axes (rows) of the pinhole camera that took `xyz` [H, W, 3], NaN where it saw nothing.
+def fit_camera(xyz: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The centre and optical axes (rows) of the pinhole camera that took the `valid` points of `xyz` [H, W, 3].
 
     None if no such camera explains the grid: a spinning lidar, points in no order, or a single plane.
     """
     step = max(1, int(np.sqrt(xyz.shape[0] * xyz.shape[1] / 4000)))
-    rows, columns = np.nonzero(np.isfinite(xyz[::step, ::step]).all(-1))
+    rows, columns = np.nonzero(valid.reshape(xyz.shape[:2])[::step, ::step])
     if len(rows) < 20:
         return None
     points = xyz[rows * step, columns * step].astype(np.float64)
@@ -54,7 +56,7 @@ def fit_camera(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     pixels = (np.column_stack([columns, rows]) * step - np.array(xyz.shape[1::-1]) / 2) / xyz.shape[1]
     zero = np.zeros_like(world)
     system = np.block([[world, zero, -pixels[:, :1] * world], [zero, world, -pixels[:, 1:] * world]])
-    projection = np.linalg.svd(system, full_matrices=False)[2][-1].reshape(3, 4)
+    projection = np.linalg.eigh(system.T @ system)[1][:, 0].reshape(3, 4)
     seen = world @ projection.T
     if np.linalg.cond(projection[:, :3]) > 1e3 or not np.all(seen[:, 2]):
         return None

@@ -78,10 +78,23 @@ def view_samples(xyz: np.ndarray) -> np.ndarray:
 
 def group_members(group: np.ndarray, count: int) -> list[np.ndarray]:
     """The ascending indices of each group's members. Group -1 is left out."""
-    members = np.flatnonzero(group >= 0)
-    small = np.int16 if count < 2**15 else group.dtype  # which NumPy sorts in linear time
-    members = members[np.argsort(group[members].astype(small), kind="stable")]
-    return np.split(members, np.cumsum(np.bincount(group[members], minlength=count)))[:count]
+    members, ends = _by_group(group.astype(np.int64, copy=False), count)
+    return np.split(members, ends)[:count]
+
+
+@numba.njit(cache=True, nogil=True, boundscheck=True)
+def _by_group(group: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort, and where each group ends in it."""
+    starts = np.zeros(count + 1, np.int64)
+    for own in group:
+        starts[own + 1] += own >= 0
+    starts = np.cumsum(starts)
+    members = np.empty(starts[-1], np.int64)
+    for i, own in enumerate(group):
+        if own >= 0:
+            members[starts[own]] = i
+            starts[own] += 1
+    return members, starts[:-1]
 
 
 def overlap(first: np.ndarray, second: np.ndarray, rows: int, columns: int) -> np.ndarray:

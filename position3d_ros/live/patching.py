@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.geometry.hashing import number_keys
 
 _CONES = 50  # to a radian, about
 _SIDE = 2 * _CONES + 4  # of the cube that holds the sphere of directions, with a margin. Cell 0 is no direction
@@ -22,9 +23,9 @@ def patched(old: PointCloud, new: PointCloud, sensor: np.ndarray, changes: np.nd
     if old.shape[1:] != new.shape[1:] or (old.rgb is None) != (new.rgb is None) or old.xyz.dtype != new.xyz.dtype:
         return new
     changed = np.zeros(_SIDE**3, bool)
-    changed[np.unique(_cones(changes, sensor))[:, None] + _AROUND] = True
+    changed[number_keys(_cones(changes, sensor))[0][:, None] + _AROUND] = True
     stale, fresh = (changed[_cones(cloud.xyz.reshape(-1, 3), sensor)] for cloud in (old, new))
-    if fresh.sum() > _MOST * new.valid().sum():
+    if np.count_nonzero(fresh) > _MOST * np.count_nonzero(new.valid()):
         return new
     if new.xyz.ndim == 2:
         parts = old.select(~stale), new.select(fresh)
@@ -44,9 +45,9 @@ def _with_rows(old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> np.ndarray
     return result
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _cones(xyz: np.ndarray, sensor: np.ndarray) -> np.ndarray:
-    cones, middle = np.zeros(len(xyz), np.int32), _SIDE // 2
+    cones, middle = np.zeros(len(xyz), np.int64), _SIDE // 2
     for i in range(len(xyz)):
         x, y, z = xyz[i, 0] - sensor[0], xyz[i, 1] - sensor[1], xyz[i, 2] - sensor[2]
         distance = np.sqrt(x * x + y * y + z * z)

@@ -187,7 +187,7 @@ def _patched(kept: _Kept, cloud: PointCloud, change: Difference) -> PointCloud:
     lost, gained = (side.points[side.changed] for side in change)
     small = [kept.labels[id] for id, thing in kept.things.items() if thing.outline[4] < _LARGE]
     touched = np.intersect1d(kept.point_things[lost], small)
-    lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.point_things, touched, kind="table"))])
+    lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.point_things, touched))])
     changes = np.concatenate([kept.cloud.select(lost).xyz, cloud.select(gained).xyz])
     return patched(kept.cloud, cloud, kept.sensor, changes)
 

@@ -23,12 +23,15 @@ _TERM = np.repeat(np.eye(len(SHADES)), [len(shades) for shades in SHADES.values(
 LIGHTNESS = _LAB[:, 0] @ _TERM / _TERM.sum(0)  # of each term, in CIELAB
 # A dull or dim green is still green, long after it has come nearer to grey than to any of its shades.
 _SHADE_LAB = np.vstack([_LAB, _LAB * [0.95, 0.55, 0.55], _LAB * [0.72, 0.75, 0.75]])
-_SHADE_NAME = np.tile(_TERM, (3, 1))
+_SHADE_NAME = np.tile(_TERM.T, 3).astype(np.float32)
 _SOFTNESS = 7.0  # CIELAB units
+_SLOPES = (_SHADE_LAB / _SOFTNESS**2).astype(np.float32)
+_OFFSETS = ((_SHADE_LAB**2).sum(1, keepdims=True) / (-2 * _SOFTNESS**2)).astype(np.float32)
 
 
 def colour_shares(lab: np.ndarray) -> np.ndarray:
     """How well each term fits each CIELAB colour [N, 3]; [N, 11], with rows that sum to one."""
-    squared = (lab**2).sum(1)[:, None] - 2 * lab @ _SHADE_LAB.T + (_SHADE_LAB**2).sum(1)
-    weight = np.exp((squared.min(1, keepdims=True) - squared) / (2 * _SOFTNESS**2)) @ _SHADE_NAME
-    return weight / weight.sum(1, keepdims=True)
+    # The squared distances to the shades, less each colour's own square, which cancels.
+    logits = _SLOPES @ lab.T.astype(np.float32) + _OFFSETS
+    weight = _SHADE_NAME @ np.exp((logits - logits.max(0)).clip(-40))  # a denormal would be slow
+    return (weight / weight.sum(0)).T.astype(float, order="C")

@@ -1,5 +1,6 @@
 """A thing's true extent: without stray depth, and down to what it rests on. Without `axes`, z is up."""
 
+import numba
 import numpy as np
 
 from position3d_ros.geometry.boxes import Box, upright_box
@@ -18,8 +19,18 @@ _MIN_SUPPORT_VOXELS = 8
 
 def without_strays(xyz: np.ndarray, sparseness: np.ndarray, scale: float) -> np.ndarray:
     """Which of a segment's voxels [V, 3] to keep. Flying pixels trail behind an edge, thinly."""
-    core = upright_box(xyz[sparseness <= _SPARSE * np.median(sparseness)])
-    return (np.abs(core.rotation.T @ (xyz - core.center).T) <= (core.size / 2 + _SLACK * scale)[:, None]).all(0)
+    core = upright_box(xyz.compress(sparseness <= _SPARSE * np.median(sparseness), 0))
+    return _inside(xyz, core.center, core.rotation, core.size / 2 + _SLACK * scale)
+
+
+@numba.njit(cache=True, nogil=True)
+def _inside(xyz: np.ndarray, centre: np.ndarray, rotation: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Which points lie within `reach` [3] of the centre, along the axes of an upright box."""
+    inside, cos, sin = np.empty(len(xyz), np.bool_), rotation[0, 0], rotation[1, 0]
+    for i in range(len(xyz)):
+        x, y, z = xyz[i, 0] - centre[0], xyz[i, 1] - centre[1], xyz[i, 2] - centre[2]
+        inside[i] = (abs(cos * x + sin * y) <= reach[0]) & (abs(cos * y - sin * x) <= reach[1]) & (abs(z) <= reach[2])
+    return inside
 
 
 def level_voxels(normals: np.ndarray) -> np.ndarray:
@@ -31,11 +42,9 @@ def rest_on_support(box: Box, level: np.ndarray, others: list[Box], scale: float
     """Lower the box to the highest thing under it: the level voxels [V, 3] around it, or another box's top."""
     bottom = box.center[2] - box.size[2] / 2
     low, high = bottom - _MAX_DROP * scale, bottom + min(_CONTACT * scale, box.size[2] / 2)
-    level = level.compress((level[:, 2] > low) & (level[:, 2] < high), 0)
-    beside = (np.abs(box.rotation.T[:2] @ (level - box.center).T) < (box.size[:2] / 2 + _AROUND * scale)[:, None]).all(
-        0
-    )
-    heights = [np.median(level[beside, 2])] if beside.sum() >= _MIN_SUPPORT_VOXELS else []
+    beside = level[_inside(level, box.center, box.rotation, np.append(box.size[:2] / 2 + _AROUND * scale, np.inf)), 2]
+    beside = beside[(beside > low) & (beside < high)]
+    heights = [np.median(beside)] if len(beside) >= _MIN_SUPPORT_VOXELS else []
     for other in others:
         top = other.center[2] + other.size[2] / 2
         if low < top < high and (np.abs((box.center - other.center) @ other.rotation)[:2] < other.size[:2] / 2).all():
@@ -56,12 +65,13 @@ def measure(
     Tolerances are a table's times `scale`. Fusion has already removed a map's `strays`.
     """
     xyz = surface.xyz @ axes.T * surface.scale
-    sparseness, cleaned, seen = surface.distances.sum(1) / surface.size, voxel_segment.copy(), []
+    sparseness, cleaned, seen = np.einsum("ij->i", surface.distances) / surface.size, voxel_segment.copy(), []
     for voxels in group_members(voxel_segment, len(is_object)):
-        keep = without_strays(xyz[voxels], sparseness[voxels], scale) | (not strays)
+        own = xyz.take(voxels, 0)
+        keep = without_strays(own, sparseness[voxels], scale) if strays else np.ones(len(own), bool)
         cleaned[voxels[~keep]] = -1
-        seen.append(upright_box(xyz[voxels[keep]]))
-    level = xyz[level_voxels(surface.normals @ axes.T) & ~np.append(is_object, False)[voxel_segment]]
+        seen.append(upright_box(own.compress(keep, 0)))
+    level = xyz.compress(level_voxels(surface.normals @ axes.T) & ~np.append(is_object, False)[voxel_segment], 0)
     objects = [box for box, flag in zip(seen, is_object, strict=True) if flag]
     resting = [
         rest_on_support(box, level, objects, scale) if flag else box for box, flag in zip(seen, is_object, strict=True)

@@ -82,8 +82,8 @@ class _Round(nn.Module):
             )
 
         normed = self.norm(nodes)
-        key, message = (part.index_select(0, second) for part in self.source(normed).chunk(2, 1))
-        mixed = self.edge(edges) + key + self.target(normed).index_select(0, first)
+        key, message = (part.contiguous().index_select(0, second) for part in self.source(normed).chunk(2, 1))
+        mixed = self.edge(edges).add_(key).add_(self.target(normed).index_select(0, first))
         gate, change = mixed.sigmoid(), mixed.relu()
         heard = gather(gate * message) / (gather(gate) + 0.1)
         return nodes + self.update(torch.cat([normed, heard, gather(change) / degree], 1)), edges + change
@@ -140,8 +140,8 @@ class Grouping:
         return expit(logit(np.clip(same, 1e-5, 1 - 1e-5)).mean(0)), np.mean(roles, 0)
 
     def find_up(self, graph: Graph) -> np.ndarray:
-        """The normal that most of the supporting surfaces share."""
-        weight = self.predict(graph, None)[1][:, ROLES.index("support")] * graph.voxels + 1e-9
+        """The normal that most supporting surfaces share. For that, the last and smallest network will do."""
+        weight = self.networks[-1].predict(graph, None)[1][:, ROLES.index("support")] * graph.voxels + 1e-9
         candidates = graph.normals[np.argsort(-weight)[:200]]
         up = candidates[((candidates @ graph.normals.T > _LEVEL_COSINE) @ weight).argmax()]
         for _ in range(3):

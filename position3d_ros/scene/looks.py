@@ -1,16 +1,19 @@
 """What segments look like to the image encoder. One that has not changed is not shown to it again."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from position3d_ros.geometry.parallel import threads_for
 from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.scene.change import Side
 from position3d_ros.scene.scene import Scene
 from position3d_ros.scene.segmentation import Segmentation
 
 _FAITHFUL = 0.7  # the share of a segment that must have been in it when it was looked at, and the reverse
+_FEW = 4  # views, which do not pay for a thread
 _NOISE = 0.06  # the share of an object that may be unlike what was there
 
 
@@ -48,7 +51,9 @@ def _fates(side: Side, own: Scene, other: Scene) -> tuple[np.ndarray, np.ndarray
 
 def look_at_segments(encoder: ImageTextEncoder, found: Segmentation, known: dict[int, Look]) -> dict[int, Look]:
     """One for each of `found.viewed`, in that order."""
-    views = {i: found.view(i) for i in found.viewed if i not in known}
+    new = [i for i in found.viewed if i not in known]
+    with ThreadPoolExecutor(threads_for(len(new) / _FEW)) as pool:  # the first makes what the others share
+        views = dict(zip(new, [*map(found.view, new[:1]), *pool.map(found.view, new[1:])], strict=True))
     for size in {len(view.rgb) for view in views.values()}:
         batch = {i: view for i, view in views.items() if len(view.rgb) == size}
         embeddings = encoder.images(*map(np.stack, zip(*batch.values(), strict=True)))

@@ -82,7 +82,7 @@ def find_viewer(cloud: PointCloud, frames: Sequence[PosedFrame] = ()) -> Viewer:
 
 def _find_camera(cloud: PointCloud, valid: np.ndarray, sample: np.ndarray, frames: Sequence[PosedFrame]) -> Viewer:
     position, up = cloud.viewpoint, cloud.up
-    camera = fit_camera(np.where(valid.reshape(*cloud.shape, 1), cloud.xyz, np.nan)) if cloud.xyz.ndim == 3 else None
+    camera = fit_camera(cloud.xyz, valid) if cloud.xyz.ndim == 3 else None
     if camera is not None:
         centre, (_, down, forward) = camera
         # The fit finds the origin only roughly.

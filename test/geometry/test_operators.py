@@ -148,10 +148,10 @@ def test_camera_is_recovered_from_a_moved_grid(rng):
     rays = pixel_rays(np.array([[60.0, 0, 32], [0, 60, 24], [0, 0, 1]]), 48, 64)
     rotation, centre = random_rotation(rng), rng.normal(size=3)
     xyz = rays * rng.uniform(0.5, 2, (48, 64, 1)) @ rotation + centre
-    found, axes = fit_camera(xyz)
+    found, axes = fit_camera(xyz, np.ones(48 * 64, bool))
     assert np.allclose(found, centre, atol=1e-3)
     assert np.allclose(axes, rotation, atol=1e-3)
-    assert fit_camera(rng.permutation(xyz.reshape(-1, 3)).reshape(xyz.shape)) is None
+    assert fit_camera(rng.permutation(xyz.reshape(-1, 3)).reshape(xyz.shape), np.ones(48 * 64, bool)) is None
 
 
 @given(rngs)

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 from time import perf_counter
 
@@ -11,15 +11,17 @@ import numpy as np
 import psutil
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.data.generator.vocabulary import NOUNS
 from position3d_ros.data.samples import Tabletop
 from position3d_ros.evaluation.memory import peak_memory
+from position3d_ros.evaluation.workloads import QUALITIES
 from position3d_ros.ros.isolation import isolate
 from position3d_ros.ros.refusal import ANSWERED
 from position3d_ros.ros.rig import Rig
 from position3d_ros.ros.stress.stage import NAMESPACE, Figures, film, running
 
+Films = Sequence[Sequence[PointCloud]]  # two, which differ in where one object is
 _IDLE = 2.0  # s for each repeat
-_QUALITIES = ("red", "small", "blue", "tall", "white", "old", "green", "round", "large", "yellow", "clean", "new")
 _BARE_SUBSCRIBER = f"""
 import rclpy, sensor_msgs.msg
 rclpy.init()
@@ -29,21 +31,10 @@ rclpy.spin(node)
 """
 
 
-def time_service(films: Sequence[Sequence[PointCloud]], repeats: int, parameters: list[str]) -> Figures:
-    """Medians, as the client sees them, on a 30 Hz stream. `films` are two, which differ in where one object is."""
+def time_service(scenes: Iterable[Films], repeats: int, parameters: list[str]) -> Figures:
+    """On a 30 Hz stream: for each scene, the medians as the client sees them; and then the node's load."""
     with running(parameters) as (rig, node):
-        rig.stream(films[0])
-        rig.pause(1)
-        _call(rig, "the bowl")
-        seconds = {
-            "a still scene, a new sentence": median(_call(rig, f"the {quality} mug") for quality in _QUALITIES),
-            "a still scene, the same sentence": median(_call(rig, "the red mug") for _ in _QUALITIES),
-        }
-        moves = []
-        for turn in range(1, 2 * repeats + 1):
-            rig.stream(films[turn % 2])
-            moves.append(_call(rig, f"the {_QUALITIES[turn % len(_QUALITIES)]} bottle"))
-        seconds["one object moved, a new sentence"] = median(moves)
+        seconds = [_time_scene(rig, films, repeats, number) for number, films in enumerate(scenes)]
         loads = {"idle node": _load(rig, node, repeats)}
         peak = peak_memory(node.pid) // 10**6
         with subprocess.Popen([sys.executable, "-c", _BARE_SUBSCRIBER]) as bare:
@@ -51,6 +42,23 @@ def time_service(films: Sequence[Sequence[PointCloud]], repeats: int, parameters
             loads["receiving alone"] = _load(rig, psutil.Process(bare.pid), repeats)
             bare.kill()
     return {"seconds": seconds, "percent of a core": loads, "peak memory (MB)": peak}
+
+
+def _time_scene(rig: Rig, films: Films, repeats: int, number: int) -> dict[str, float]:
+    """Each scene has nouns of its own, so that no new sentence has a phrase that is remembered."""
+    still, moved = (f"the {{}} {noun}" for noun in NOUNS[2 * number : 2 * number + 2])
+    rig.stream(films[0])
+    rig.pause(1)
+    _call(rig, "the thing")
+    seconds = {
+        "a still scene, a new sentence": median(_call(rig, still.format(word)) for word in QUALITIES[: 2 * repeats]),
+        "a still scene, the same sentence": median(_call(rig, still.format(QUALITIES[0])) for _ in range(2 * repeats)),
+    }
+    moves = []
+    for turn, quality in enumerate(QUALITIES[: 2 * repeats], 1):
+        rig.stream(films[turn % 2])
+        moves.append(_call(rig, moved.format(quality)))
+    return seconds | {"one object moved, a new sentence": median(moves)}
 
 
 def _call(rig: Rig, text: str) -> float:
@@ -73,4 +81,4 @@ if __name__ == "__main__":
     rng, table = np.random.default_rng(0), Tabletop()
     before = film(table, rng, 8)
     table.put("green bottle", 0.82, 0.2)
-    print(json.dumps(time_service([before, film(table, rng, 8)], int(sys.argv[1]), sys.argv[2:])))
+    print(json.dumps(time_service([[before, film(table, rng, 8)]], int(sys.argv[1]), sys.argv[2:])))

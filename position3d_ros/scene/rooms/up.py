@@ -15,6 +15,7 @@ from position3d_ros.scene.rooms.network import RoomNetwork, room_input
 _SAMPLES = 25_000
 _FLAT = 0.03  # m
 _Z_UP_ODDS, _NEAR_Z = 3, 0.95  # most maps follow REP 103
+_DEAD_ON = np.cos(np.radians(0.5))
 _BEYOND_DOUBT = 40  # a score that a wrong side does not reach
 _ALIGNED = np.cos(np.radians(2.5))  # an axis of the frame that is this near to up is meant to be up
 
@@ -32,8 +33,10 @@ def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
     xyz = (points.xyz - np.median(points.xyz, axis=0)).astype(np.float32)
     flat = level_axes(largest_plane(xyz[::4].astype(np.float64), _FLAT)[1])
     sides = room_frame(xyz @ flat.T)[1] @ flat
-    trials = []
-    for axes in map(level_axes, sorted([*sides, *-sides], key=lambda side: -side[2])):
+    trials, ups = [], sorted([*sides, *-sides], key=lambda side: -side[2])
+    if _NEAR_Z < ups[0][2] < _DEAD_ON:  # the sides may be a few degrees off, which z itself is not
+        ups.insert(0, np.array([0.0, 0, 1]))
+    for axes in map(level_axes, ups):
         surface, graph, node = build_room_graph(
             xyz @ axes.T.astype(np.float32), points.rgb, operators_on(network.device)
         )
