@@ -22,6 +22,7 @@
     max_speed: 0.3
     max_turn_rate: 0.6
     max_object_age: 30.0
+    encode_ahead: true
     update_rate: 5.0
     track_patience: 5.0
     timeout: 30.0

@@ -9,7 +9,7 @@ from position3d_ros.geometry.poses import pose_gap
 _WINDOW = 0.08  # s; over less, a pose's noise looks like speed
 # A step is a jump if it is longer than this, and faster than any camera is carried.
 _JUMP_STEP, _JUMP_SPEED = np.array([0.05, 0.1]), np.array([2.5, 7.0])  # m and radians, and the same per second
-_TIME_JUMP = 0.5  # s, backwards
+TIME_JUMP = 0.5  # s, backwards
 
 
 class Motion:
@@ -23,7 +23,7 @@ class Motion:
         jumped = False
         if self._poses:
             elapsed, step = stamp - self._poses[-1][0], np.array(pose_gap(self._poses[-1][1], pose))
-            jumped = elapsed < -_TIME_JUMP or (step > np.maximum(_JUMP_STEP, _JUMP_SPEED * abs(elapsed))).any()
+            jumped = elapsed < -TIME_JUMP or (step > np.maximum(_JUMP_STEP, _JUMP_SPEED * abs(elapsed))).any()
         if jumped:
             self._poses.clear()
         self._poses.append((stamp, pose))

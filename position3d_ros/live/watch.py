@@ -91,7 +91,7 @@ class Watch:
         cloud = seen.cloud if isinstance(seen, FusedMap) else self._bounds.crop(seen)
         frames = self._map.frames if self._map else []
         levelled, still = None, kept is not None and np.less(pose_gap(kept.pose, pose), _SAME_POSE).all()
-        if kept is None or not _same_outlook(kept.cloud, cloud):
+        if kept is None or not same_outlook(kept.cloud, cloud):
             scene = self.grounder.outline(cloud, frames, kept.scene if kept else None)
         elif (change := kept.scene.sketch.compare(sketch := Sketch(cloud, kept.sensor))).real:
             cloud = _patched(kept, cloud, change) if still else cloud
@@ -196,7 +196,7 @@ def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> Pose
     return replace(frames[0], pose=pose @ frames[0].pose) if frames else PosedFrame.from_cloud(cloud, pose)
 
 
-def _same_outlook(first: PointCloud, second: PointCloud) -> bool:
+def same_outlook(first: PointCloud, second: PointCloud) -> bool:
     """Whether up, and where "left" is seen from, are the same for both."""
     pairs = [(first.up, second.up), (first.viewpoint, second.viewpoint), (first.observer, second.observer)]
     return all(a is b if a is None or b is None else np.allclose(a, b, 0, 0.01) for a, b in pairs)

@@ -123,7 +123,9 @@ def _merge(scene: Scene, prediction: Prediction) -> list[tuple[float, np.ndarray
 
 def describe(scene: Scene, score: float, tokens: np.ndarray) -> GroundedObject:
     main, indices = int(tokens[scene.sizes[tokens].argmax()]), scene.points_of(tokens)
-    points = np.zeros((0, 3)) if scene.cloud is None else scene.cloud.xyz.reshape(-1, 3)[indices].astype(np.float64)
+    points = (
+        np.zeros((0, 3)) if scene.cloud is None else scene.cloud.xyz.reshape(-1, 3).take(indices, 0).astype(np.float64)
+    )
     box = scene.box(tokens, points)
-    centroid = points.mean(0) if len(points) else box.center
+    centroid = np.full(len(points), 1 / len(points)) @ points if len(points) else box.center
     return GroundedObject(main, score, indices, centroid, box, bool(scene.truncated[tokens].any()))

@@ -27,8 +27,8 @@ class InferredPadding(nn.Module):
         self.computed, self.correction = computed, correction.float()  # in these types, whatever the tower's
         # The computed tokens pass through the same product unchanged.
         itself = torch.eye(len(computed)).expand(*weights.shape[:3], -1, -1)
-        self.weights = nn.Buffer(torch.cat([itself, weights.float()], 3)[:, :, None])
-        self.means = nn.Buffer(nn.functional.pad(means.float(), (0, 0, len(computed), 0))[:, :, None])
+        self.weights = nn.Buffer(torch.cat([itself, weights.float()], 3).flatten(1, 2))
+        self.means = nn.Buffer(nn.functional.pad(means.float(), (0, 0, len(computed), 0))[..., None, :])
 
     @classmethod
     def read(cls, path: Path = PADDING_FILE) -> "InferredPadding":
@@ -36,7 +36,10 @@ class InferredPadding(nn.Module):
 
     def completed(self, layer: int, key_values: Tensor) -> Tensor:
         """From those of the computed tokens [2, B, H, K, D] to all [2, B, H, K + P, D]."""
-        return (self.weights[layer] @ key_values).add_(self.means[layer])
+        _, batch, heads, count, size = key_values.shape
+        side_by_side = key_values.permute(0, 2, 3, 1, 4).reshape(2 * heads, count, batch * size)
+        completed = torch.bmm(self.weights[layer], side_by_side).view(2, heads, -1, batch, size)
+        return completed.add_(self.means[layer]).permute(0, 3, 1, 2, 4)
 
     def corrected(self, embeddings: Tensor) -> Tensor:
         return embeddings + torch.addmm(self.correction[-1], embeddings, self.correction[:-1])

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,7 @@ from position3d_ros.cloud.fusion import FusedMap
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.planes import has_level_surface
 from position3d_ros.grounder import Grounder
+from position3d_ros.live.rest import Rest
 from position3d_ros.live.watch import Watch
 from position3d_ros.models.result import GroundedObject
 from position3d_ros.nn.threads import one_blas_thread
@@ -36,12 +38,14 @@ class Answerer:
         self._watch.warm_up()
         _free_memory()
         self._last: Moment | None = None
+        self._glanced: Moment | None = None
+        self._rest = Rest()
         self._world: tuple[int, str] | None = None
         self.device = str(self._watch.grounder.device)
 
     def close(self) -> None:
         """Give the model's memory back."""
-        del self._watch, self._last
+        del self._watch, self._last, self._glanced, self._rest
         _free_memory()
 
     def answer(self, request: GroundObject.Request, with_surroundings: bool, moment: Moment) -> Reply:
@@ -88,6 +92,22 @@ class Answerer:
             return None
         return _sighting(found, moment)
 
+    def look_ahead(self, moment: Moment) -> tuple[bool, float]:
+        """Encode the scene if it has just come to rest. Says whether it is changing, and how long that took to see."""
+        began, (received, placement, _), last = time.monotonic(), moment, self._glanced
+        if last and _same_moment(last, moment):
+            if not self._rest.changing:
+                return False, 0.0
+        elif not last or last.epoch != moment.epoch:
+            self._rest = Rest()
+        seen, self._glanced = received.decode(self._settings.now.max_points), moment
+        cloud = seen.cloud if isinstance(seen, FusedMap) else placement.bounds.crop(seen)
+        settled, cost = self._rest.has_settled(cloud.replaced(observer=placement.observer)), time.monotonic() - began
+        if settled:
+            with self._seeing(moment):
+                self._watch.grounder.model.complete(self._watch.scene)
+        return self._rest.changing, cost
+
     @contextmanager
     def _seeing(self, moment: Moment) -> Iterator[None]:
         try:
@@ -111,11 +131,7 @@ class Answerer:
             self._world, self._last = (epoch, placement.world_frame), None
             watch.reset()
         last, self._last = self._last, None
-        if not (
-            last
-            and last.received.decode is received.decode
-            and _same_place(last.placement, placement, received.latched)
-        ):
+        if not (last and _same_moment(last, moment)):
             seen = received.decode(now.max_points)
             if isinstance(seen, FusedMap):
                 seen = replace(seen, cloud=_placed(seen.cloud, placement))
@@ -131,10 +147,15 @@ def _free_memory() -> None:
     ctypes.CDLL(None).malloc_trim(0)  # glibc keeps what is freed, and loading frees hundreds of megabytes
 
 
-def _same_place(first: Placement, second: Placement, latched: bool) -> bool:
-    """For one cloud. A map is placed anew at each request, since the robot moves in it."""
-    unbounded = second.bounds.workspace is None and not second.bounds.robot
-    return not latched or (unbounded and np.array_equal(np.asarray(first.observer), np.asarray(second.observer)))
+def _same_moment(first: Moment, second: Moment) -> bool:
+    """The same cloud. A latched map must also be placed as before, since the robot moves in it."""
+    if first.received.decode is not second.received.decode or first.epoch != second.epoch:
+        return False
+    before, now = first.placement, second.placement
+    unbounded = now.bounds.workspace is None and not now.bounds.robot
+    return not second.received.latched or (
+        unbounded and np.array_equal(np.asarray(before.observer), np.asarray(now.observer))
+    )
 
 
 def _placed(cloud: PointCloud, placement: Placement) -> PointCloud:

@@ -13,6 +13,7 @@ from std_msgs.msg import Header
 
 from position3d_ros.cloud.fusion import FusedMap
 from position3d_ros.cloud.images import SAME_MOMENT, decode_images, view_images
+from position3d_ros.cloud.motion import TIME_JUMP
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.pointcloud2 import decode, view_records
 from position3d_ros.errors import CloudError
@@ -23,7 +24,6 @@ from position3d_ros.ros.subscriptions import MatchedSubscription, published_topi
 
 _QUICK_POINTS = 1_000_000  # few enough to check in a callback
 _CLOCKS_APART = 86_400.0  # s; an offset this large means two different clocks
-_TIME_JUMP = 0.5  # s, backwards
 # Some camera drivers latch too. Whatever sends this many clouds in this many seconds is a camera, not a map.
 _STREAM_CLOUDS, _STREAM_SECONDS = 10, 2.5
 _WAITING_IMAGES = 8
@@ -64,7 +64,7 @@ class Camera:
 
     def drop_the_future(self) -> None:
         """Once the clock has jumped back, a live cloud from before is stamped ahead of it."""
-        if self.newest and not self.newest.latched and self.stamp_age(self.newest) < -_TIME_JUMP:
+        if self.newest and not self.newest.latched and self.stamp_age(self.newest) < -TIME_JUMP:
             self.newest = None
 
     def rate(self) -> float:
@@ -105,7 +105,7 @@ class Camera:
         self._streaming |= len(self._arrivals) == _STREAM_CLOUDS and now - self._arrivals[0] < _STREAM_SECONDS
         latched = self.subscriptions[0].latched and not self._streaming
         self.newest, self._count_points = Received(header, now, latched, decode), count_points
-        self._on_cloud(last is not None and self.newest.stamp < last.stamp - _TIME_JUMP)
+        self._on_cloud(last is not None and self.newest.stamp < last.stamp - TIME_JUMP)
 
     def _why_none(self) -> str:
         raise NotImplementedError

@@ -8,7 +8,9 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
+from position3d_ros.cloud.motion import TIME_JUMP
 from position3d_ros.errors import Position3DError, first_line
+from position3d_ros.ros.ahead import Ahead
 from position3d_ros.ros.cameras import open_cameras
 from position3d_ros.ros.diagnostics import Diagnostics
 from position3d_ros.ros.outputs import Outputs
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from position3d_ros.ros.answering import Answerer
 
 _PERIOD = 0.2  # s, between looks at the publishers' QoS and at the clock
-_CLOCK_JUMP = 500_000_000  # ns, backwards
 # A change to these parameters needs another model, other subscriptions, or a new look at the scene.
 _MODEL = {"model", "device"}
 _INPUT = {"cloud_topics", "depth_topics", "color_topics", "fuse"}
@@ -49,6 +50,7 @@ class GroundingNode(LifecycleNode):
         self.diagnostics = Diagnostics(self, lambda: self._source, self._describe)
         self._requests = Requests(self, settings, self._queue, self._outputs, self._model, self.diagnostics.record)
         self._tracking = Tracking(self, settings, self._queue, self._requests, self._outputs.frame, self._model)
+        self._ahead = Ahead(self, settings, self._queue, self._model)
         self.create_service(Trigger, "~/reset", self._reset)
         self.create_timer(_PERIOD, self._look_around, clock=STEADY)
         self._refuse_bad_transitions()
@@ -136,7 +138,7 @@ class GroundingNode(LifecycleNode):
         for camera in self._source.cameras:
             camera.match_publishers()
         before, self._last_time = self._last_time, self.get_clock().now().nanoseconds
-        if self._last_time < before - _CLOCK_JUMP:
+        if self._last_time < before - TIME_JUMP * 1e9:
             for camera in self._source.cameras:
                 camera.drop_the_future()
             self._on_cloud(time_jumped=True)

@@ -71,6 +71,9 @@ class Parameters(BaseModel):
     max_turn_rate: float = _ranged(_FUSION.max_turn_rate, 0.01, 100.0, "Radians a second, likewise.")
     max_object_age: float = _ranged(MAX_OBJECT_AGE, 0.01, 1e6, "Seconds that an object may have been out of view.")
 
+    encode_ahead: bool = Field(
+        default=True, description="Encode a scene that has come to rest, before it is asked about."
+    )
     update_rate: float = _ranged(5.0, 0.1, 60.0, "Frames a second that are fused for each camera, or tracked in.")
     track_patience: float = _ranged(5.0, 0.0, 3600.0, "Seconds that a tracked object may be unseen before it is lost.")
     timeout: float = _ranged(30.0, 0.01, MAX_TIMEOUT, "Seconds that a request may take, if it sets no timeout.")

@@ -35,7 +35,7 @@ class Work:
     target_frame: str
     timeout: float
     not_before: float = 0.0
-    urgent: bool = True  # a request, which goes before all tracking
+    urgent: bool = True  # a request, which goes before all else
     started: float = field(default_factory=time.monotonic)
     reply: Reply = field(default_factory=Reply)
     claim: Claim | None = None
@@ -60,12 +60,18 @@ class WorkQueue:
         self._open: list[Work] = []
         self._running: tuple[Work, Future] | None = None
         self._refusal: str | None = "the node is starting"
+        self._last_end = 0.0
         self._timer = node.create_timer(_PERIOD, self.advance, clock=STEADY)
         self._guard = node.create_guard_condition(self.advance)
 
     @property
     def active(self) -> bool:
         return self._refusal is None
+
+    @property
+    def idle_since(self) -> float | None:
+        """On the steady clock; None while there is work, or none is taken."""
+        return self._last_end if self.active and not (self._open or self._running) else None
 
     def open(self) -> None:
         self._refusal = None
@@ -153,4 +159,5 @@ class WorkQueue:
 
     def _finish(self, work: Work, outcome: Any) -> None:
         self._open.remove(work)
+        self._last_end = time.monotonic()
         work.reply.set_result(outcome)

@@ -1,12 +1,15 @@
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from position3d_ros import Bounds, Fusion, PointCloud, PosedFrame, StaleError, Status, Volume, Watch
 from position3d_ros.data.samples import AIM, EYE, Tabletop, flickering
 from position3d_ros.geometry.poses import moved
+from position3d_ros.live.rest import Rest
 
 
 class Bench:
@@ -43,6 +46,53 @@ def test_noise_keeps_the_scene_and_a_move_shows_the_encoder_only_what_moved(benc
     assert bench.look()
     assert bench.id_of("the banana") == first
     assert 1 <= len(shown) <= 2  # the table may count as changed
+
+
+@pytest.mark.parametrize("organised", [True, False])
+def test_a_patched_cloud_is_old_only_where_nothing_has_changed(grounder, organised):
+    table, watch, rng = Tabletop(), Watch(grounder), np.random.default_rng(0)
+    for stamp, change in enumerate(
+        [None, ("red mug", 0.6, 0.22), ("orange ball", 0.8, -0.1), ("white mug", 0.4, -0.2)]
+    ):
+        if change:
+            table.put(*change)
+        frame = table.photograph(width=400)
+        cloud = flickering(PointCloud(frame.xyz, frame.rgb), rng)
+        cloud = cloud if organised else cloud.select(cloud.valid())
+        assert watch.see(cloud, stamp)
+        assert not watch.see(cloud, stamp)
+        kept = watch.scene.cloud.select(watch.scene.cloud.valid())
+        new = KDTree(cloud.select(cloud.valid()).xyz).query(kept.xyz)[0] == 0
+        if change:
+            assert 0 < new.mean() < 0.4
+            (found,), (fresh,) = (
+                ground(f"the {change[0]}").objects
+                for ground in (watch.ground, partial(grounder.ground, grounder.encode(cloud)))
+            )
+            assert np.allclose(found.centroid, fresh.centroid, atol=0.003)
+            assert new[np.isin(np.flatnonzero(watch.scene.cloud.valid()), found.indices)].all()
+
+
+def test_a_new_label_on_a_thing_is_looked_at(bench, monkeypatch):
+    bench.look()
+    (bowl,), cloud = bench.watch.ground("the bowl").objects, bench.watch.scene.cloud
+    encoder, shown, rgb = bench.watch.grounder.model.image_encoder, [], cloud.rgb.copy()
+    points = cloud.select(bowl.indices).xyz
+    label = bowl.indices[np.argsort(np.linalg.norm(points - points[len(points) // 2], axis=1))[: len(points) // 25]]
+    rgb.reshape(-1, 3)[label] = 255
+    monkeypatch.setattr(encoder, "images", lambda *views, real=encoder.images: shown.extend(views[0]) or real(*views))
+    assert bench.watch.see(cloud.replaced(rgb=rgb), 1.0, bench.frame.pose)
+    bench.watch.ground("the bowl")
+    assert 1 <= len(shown) <= 2
+
+
+def test_a_stream_settles_once_after_each_change():
+    table, rest, rng, settled = Tabletop(), Rest(), np.random.default_rng(0), []
+    for x in (0.58, 0.58, 0.58, 0.62, 0.66, 0.66, 0.66):
+        table.put("red mug", x, 0.2)
+        frame = table.photograph(width=320)
+        settled.append(rest.has_settled(flickering(PointCloud(frame.xyz, frame.rgb), rng)))
+    assert settled == [False, True, False, False, False, True, False]
 
 
 def test_up_follows_a_camera_that_tilts_slowly(bench):

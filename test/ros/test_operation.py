@@ -13,12 +13,13 @@ from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from position3d_ros.msg import Answer
 from rclpy.qos import qos_profile_sensor_data
-from robot import Robot
+from robot import Robot, xyz
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Header, String
 
-from position3d_ros import Grounder
+from position3d_ros import Grounder, PointCloud
 from position3d_ros.data.samples import generated_tabletop
+from position3d_ros.geometry.poses import moved
 from position3d_ros.ros.messages import cloud_message
 from position3d_ros.ros.node import GroundingNode
 from position3d_ros.ros.refusal import Status
@@ -159,6 +160,37 @@ def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(gro
         emptied.clear()
         assert robot.transition("DEACTIVATE") and robot.transition("CLEANUP")
         robot.until(emptied.is_set)
+        node.destroy_node()
+
+
+def test_a_scene_at_rest_is_encoded_before_it_is_asked_about(grounder, table, monkeypatch):
+    def photograph():
+        frame = table.photograph(width=320)
+        return PointCloud(frame.xyz, frame.rgb)
+
+    encoder, shown = grounder.model.image_encoder, []
+    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    robot = Robot("ahead")
+    node = GroundingNode(context=robot.context, namespace="ahead")
+    robot.executor.add_node(node)
+    with robot:
+        robot.start_camera()
+        monkeypatch.setattr(encoder, "images", lambda *views, real=encoder.images: shown.append(1) or real(*views))
+        for y in (0.2, 0.1):
+            table.put("red mug", 0.58, y)
+            robot.stream([photograph()], 10)
+            robot.until(lambda: shown and node._queue.idle_since)
+            shown.clear()
+            assert not robot.centroids
+            (mug,) = robot.ask("the mug", dry_run=True).objects
+            assert not shown
+            assert moved(np.array(xyz(mug.centroid)), table.photograph(width=40).pose)[1] == pytest.approx(y, abs=0.03)
+        assert not robot.set(encode_ahead=False)
+        robot.until(lambda: node._queue.idle_since)
+        table.put("red mug", 0.58, 0.2)
+        robot.stream([photograph()], 10)
+        robot.pause(3)
+        assert not shown
         node.destroy_node()
 
 

@@ -33,7 +33,7 @@ _STEPS = (0.015, 0.15)  # m, the least and the most that a thing is moved
 
 
 def soak(scale: float, parameters: list[str]) -> Figures:
-    """Every request must be answered, and memory must stay flat."""
+    """Each request must be answered, and memory stay flat. Mapped files do not count: the kernel evicts them."""
     rng, table, films = np.random.default_rng(0), Tabletop(), []
     for name in _PATCHES:
         table.put(name, *_next_place(rng, table, name))
@@ -47,7 +47,8 @@ def soak(scale: float, parameters: list[str]) -> Figures:
             samples = []
             for _ in range(10):
                 rig.pause(_SOAK * scale / _PERIODS / 10)
-                samples.append(process.memory_info().rss / 1e6)
+                used = process.memory_info()
+                samples.append((used.rss - used.shared) / 1e6)
             memory.append(np.median(samples))
         elapsed = time.monotonic() - started
         for client in clients:

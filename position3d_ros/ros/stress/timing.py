@@ -21,6 +21,7 @@ from position3d_ros.ros.rig import Rig
 from position3d_ros.ros.stress.stage import NAMESPACE, Figures, film, running
 
 Films = Sequence[Sequence[PointCloud]]  # two, which differ in where one object is
+_LATER = 3  # s, in which the node encodes ahead
 _IDLE = 2.0  # s for each repeat
 _BARE_SUBSCRIBER = f"""
 import rclpy, sensor_msgs.msg
@@ -58,7 +59,10 @@ def _time_scene(rig: Rig, films: Films, repeats: int, number: int) -> dict[str, 
     for turn, quality in enumerate(QUALITIES[: 2 * repeats], 1):
         rig.stream(films[turn % 2])
         moves.append(_call(rig, moved.format(quality)))
-    return seconds | {"one object moved, a new sentence": median(moves)}
+    rig.stream(films[1])
+    rig.pause(_LATER)
+    later = _call(rig, moved.format(QUALITIES[-1]))
+    return seconds | {"one object has just moved": median(moves), f"one object moved {_LATER} s ago": later}
 
 
 def _call(rig: Rig, text: str) -> float:
