@@ -20,7 +20,6 @@ from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.nn.pretrained import MINILM, SIGLIP
 from position3d_ros.nn.replay import Replayed
 from position3d_ros.nn.sparse.layers import BACKEND_VARIABLE
-from position3d_ros.nn.text_encoder import TextEncoder
 
 SENTENCES = ["the red mug", "the mug left of the bowl", "the bottle", "the banana nearest the ball"]
 
@@ -51,7 +50,6 @@ def grounders(encoders):
     """The CPU's keeps to floats, so that the two differ only by the device."""
     if not _loaded:
         cpu = Grounder(device="cpu")
-        cpu.model.text_encoder = TextEncoder(cpu.device, exact=True)
         cpu.model.image_encoder = ImageTextEncoder(cpu.device, exact=True)
         _loaded.extend([cpu, Grounder(device="cuda:0")])
     return _loaded

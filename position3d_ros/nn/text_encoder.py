@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from position3d_ros.nn.int8 import Int8Linear, serves_in_int8
 from position3d_ros.nn.pretrained import MINILM
 
 MAX_PIECES = 512  # the encoder's limit
@@ -21,15 +20,11 @@ class Pieces(NamedTuple):
 
 
 class TextEncoder:
-    """`exact` keeps to float32, as training wants."""
+    """`exact` keeps to float32 on a GPU too, as training wants."""
 
     def __init__(self, device: torch.device, exact: bool = False) -> None:
         self.device = device
         self.model, self.tokenizer = MINILM.load(device, torch.float32 if exact or device.type == "cpu" else torch.half)
-        if serves_in_int8(device) and not exact:
-            for layer in self.model.encoder.layer:
-                for part in (layer.intermediate, layer.output):
-                    part.dense = Int8Linear(part.dense.weight, part.dense.bias)
 
     def split(self, texts: list[str]) -> tuple[Pieces, np.ndarray, list[list[int | None]]]:
         """The word pieces on the CPU, their offsets [B, T, 2] in characters, and their words: None for special ones."""

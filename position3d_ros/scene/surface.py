@@ -36,7 +36,7 @@ class Surface:
 
 def build_surface(xyz: np.ndarray, rgb: np.ndarray | None, operators: Operators = COMPILED) -> Surface:
     """Thin finite points [N, 3], given relative to the viewpoint."""
-    ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000]), axis=1)
+    ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000].copy()), axis=1)
     near = np.percentile(ranges, 25)
     scale = in_steps(max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES))))
     return thin(xyz, rgb, operators, VOXEL_SIZE * scale, MAX_VOXELS, VOXEL_GROWTH, scale)

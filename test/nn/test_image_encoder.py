@@ -45,9 +45,8 @@ def test_the_served_towers_agree_with_transformers(grounder):
 
 
 def test_the_text_encoder_agrees_with_transformers():
-    encoder, texts = TextEncoder(CPU, exact=True), ["the mug", "the mug left of the kettle"]
+    encoder, texts = TextEncoder(CPU), ["the mug", "the mug left of the kettle"]
     model, tokenizer = MINILM.load(CPU, torch.float32)
     batch = tokenizer(texts, padding=True, return_tensors="pt")
     meaning = F.normalize((model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1), dim=-1)
     assert torch.allclose(encoder(texts), meaning, atol=1e-5)
-    assert F.cosine_similarity(TextEncoder(CPU)(texts), meaning).min() > 0.99
