@@ -1,5 +1,6 @@
 """The frozen image-text encoder, SigLIP 2."""
 
+from collections import ChainMap
 from functools import partial
 from itertools import compress
 
@@ -40,6 +41,7 @@ class ImageTextEncoder:
         # A GPU takes 64 tokens as fast as 20.
         self.padding = None if exact or device.type == "cuda" else InferredPadding.read().to(self.dtype)
         self._read_whole = Replayed(self.read)
+        self.given_phrases: dict[str, Tensor] = {}  # which its user has embedded beforehand
         self.known_phrases: LRUCache[str, Tensor] = LRUCache(_REMEMBERED_PHRASES)
 
     @torch.inference_mode()
@@ -74,7 +76,8 @@ class ImageTextEncoder:
     @torch.inference_mode()
     def phrases(self, phrases: list[str]) -> Tensor:
         """Unit vectors [N, 768]."""
-        vectors = {phrase: self.known_phrases[phrase] for phrase in phrases if phrase in self.known_phrases}
+        phrases, known = [phrase.lower() for phrase in phrases], ChainMap(self.given_phrases, self.known_phrases)
+        vectors = {phrase: known[phrase] for phrase in phrases if phrase in known}
         if new := sorted(set(phrases) - vectors.keys()):
             ids = self.tokens(new)
             short = self.is_short(ids) & (self.padding is not None)
@@ -82,7 +85,7 @@ class ImageTextEncoder:
                 if rows.any():
                     embeddings = read(self.words(input_ids=ids[rows]).to(self.device, self.dtype))
                     vectors |= dict(zip(compress(new, rows.tolist()), embeddings, strict=True))
-            self.known_phrases.update(vectors)
+            self.known_phrases.update({phrase: vectors[phrase] for phrase in new})
         return torch.stack([vectors[phrase] for phrase in phrases])
 
     def tokens(self, phrases: list[str]) -> Tensor:

@@ -89,7 +89,8 @@ def write_reference(path: Path, device: torch.device) -> None:
     encoder = ImageTextEncoder(device, exact=True)
     nouns = list(dict.fromkeys(vocabulary.NOUNS + vocabulary.MASS_NOUNS))
     embeddings = [encoder.phrases(nouns[at : at + 32]) for at in tqdm(range(0, len(nouns), 32), "reference")]
-    write_tensors(path, {"nouns": torch.cat(embeddings).half().cpu()}, {"words": familiar_words()})
+    facts = {"words": familiar_words(), "nouns": [noun.lower() for noun in nouns]}
+    write_tensors(path, {"nouns": torch.cat(embeddings).half().cpu()}, facts)
 
 
 def familiar_words() -> list[str]:

@@ -44,6 +44,17 @@ def test_the_served_towers_agree_with_transformers(grounder):
     )
 
 
+def test_the_everyday_nouns_come_with_their_own_embeddings(grounder):
+    served = grounder.model.image_encoder
+    nouns = list(served.given_phrases)[::60]
+    with torch.inference_mode():
+        computed = served.read(served.words(input_ids=served.tokens(nouns)).to(served.dtype))
+    assert (
+        len(nouns) > 5 and F.cosine_similarity(served.phrases([noun.title() for noun in nouns]), computed).min() > 0.99
+    )
+    assert not set(nouns) & set(served.known_phrases)
+
+
 def test_the_text_encoder_agrees_with_transformers():
     encoder, texts = TextEncoder(CPU), ["the mug", "the mug left of the kettle"]
     model, tokenizer = MINILM.load(CPU, torch.float32)

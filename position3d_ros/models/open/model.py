@@ -89,6 +89,7 @@ class OpenModel:
         self.reference = reference["nouns"].to(device, torch.float32)
         self.text_encoder = TextEncoder(device)
         self.image_encoder = ImageTextEncoder(device)
+        self.image_encoder.given_phrases = dict(zip(facts.get("nouns", []), self.reference, strict=False))
         self.speller = Speller(facts["words"], self.image_encoder.knows)
         self._read, self._decode = Replayed(self._tagged), Replayed(self._decoded)
 
