@@ -8,7 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.errors import CloudError
-from position3d_ros.geometry.tensors import group_mean
+from position3d_ros.geometry import tensors
+from position3d_ros.geometry.hashing import sorted_numbers
+from position3d_ros.geometry.voxels import group_mean
 from position3d_ros.models.voxel.network import VoxelConfig, VoxelInput
 from position3d_ros.nn.sparse.grid import MAX_CELL, pack
 from position3d_ros.scene.scan import Superpoints
@@ -46,26 +48,39 @@ def voxelised(
     origin = xyz.mean(0, dtype=np.float64)
     points = _tensor(xyz - origin, device)
     cells = points / config.voxel_size + _tensor(np.asarray(warp), device)
-    keys, point_voxel = pack(F.pad((cells - cells.amin(0)).int(), (1, 0))).unique(return_inverse=True)
+    keys, point_voxel = _numbered(pack(F.pad((cells - cells.amin(0)).int(), (1, 0))))
     if len(keys) > MAX_VOXELS:
         raise CloudError(
             f"the cloud fills {len(keys):,} voxels of {config.voxel_size} m, over the limit of {MAX_VOXELS:,}: crop it"
         )
     points, voxels = points / config.unit, point_voxel.cpu().numpy()
-    features = group_mean(torch.cat([_tensor(colours, device), points], 1), point_voxel, len(keys)).float()
+    features = torch.cat([_means(values, point_voxel, len(keys)) for values in (_tensor(colours, device), points)], 1)
     if superpoints is None:
         return Voxelised(VoxelInput(keys, features, features[:, 3:]), voxels, voxels, origin)
     index = torch.from_numpy(superpoints.index.astype(np.int64)).to(device)
-    sizes, (pairs, counts) = index.bincount(), (index * len(keys) + point_voxel).unique(return_counts=True)
+    sizes, (pairs, pair) = index.bincount(), _numbered(index * len(keys) + point_voxel)
     token = pairs // len(keys)
     scene = VoxelInput(
         keys,
         features,
-        group_mean(points, index, len(sizes)).float(),
-        (token, pairs % len(keys), counts / sizes[token]),
+        _means(points, index, len(sizes)),
+        (token, pairs % len(keys), pair.bincount() / sizes[token]),
         None if superpoints.image_features is None else _tensor(superpoints.image_features, device),
     )
     return Voxelised(scene, voxels, superpoints.index, origin)
+
+
+def _numbered(keys: Tensor) -> tuple[Tensor, ...]:
+    """The distinct ones, and each one's index among those. On a CPU, torch takes several times as long."""
+    return (
+        tuple(map(torch.from_numpy, sorted_numbers(keys.numpy()))) if keys.is_cpu else keys.unique(return_inverse=True)
+    )
+
+
+def _means(values: Tensor, group: Tensor, count: int) -> Tensor:
+    if values.is_cpu:
+        return torch.from_numpy(group_mean(values.numpy(), group.numpy(), count)).float()
+    return tensors.group_mean(values, group, count).float()
 
 
 def _tensor(values: np.ndarray, device: torch.device | str) -> Tensor:
