@@ -1,7 +1,18 @@
 """Small layers that several networks use."""
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Gelu(nn.Module):
+    """For rows whose number differs from scene to scene.
+
+    On a CPU, torch compiles and keeps a kernel for each shape of a contiguous input. A transpose avoids that.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.gelu(x.transpose(0, -1)).transpose(0, -1)
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+    return nn.Sequential(nn.Linear(inputs, hidden), Gelu(), nn.Linear(hidden, outputs))

@@ -70,9 +70,7 @@ class RoomNetwork(nn.Module):
         self.grouping = GroupingNetwork(
             GroupingConfig(width, config.edge_width, config.rounds, NODE_FEATURES + width + 2, EDGE_FEATURES + 2)
         )
-        self.meaning = nn.Sequential(
-            nn.Linear(2 * width, 2 * width), nn.GELU(), nn.Linear(2 * width, config.meaning + 1)
-        )
+        self.meaning = mlp(2 * width, 2 * width, config.meaning + 1)
         nn.init.constant_(self.meaning.get_parameter("2.bias")[-1:], -4.0)  # most phrases fit few things
 
     @property
