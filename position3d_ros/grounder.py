@@ -34,6 +34,7 @@ class Grounder:
         max_characters: int = MAX_CHARACTERS,
     ) -> None:
         self.device = choose_device(device)
+        self.device_note = ""  # why it serves from the CPU or runs eagerly, if it does
         self.model = load_model(model, self.device)
         self.max_points, self.max_characters = max_points, max_characters
 
