@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from position3d_ros.ros.isolation import isolate
 
 isolate()
+# In every test and every node that one starts, compiled loops check their indices, and messages their fields.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+os.environ.setdefault("ROS_PYTHON_CHECK_FIELDS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -11,6 +11,7 @@ ROOT = Path(position3d_ros.__file__).parent
 LAYERS = [
     "errors",
     "limits",
+    "compiled",
     "geometry",
     "cloud",
     "nn",

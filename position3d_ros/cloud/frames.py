@@ -122,7 +122,7 @@ def _on_grid(index: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray
         return index, xyz, *grid
     order = np.argsort(-xyz[:, 2])
     slopes = xyz[order, 1::-1] / xyz[order, 2:]
-    sample = slopes[:: 1 + len(slopes) // 5000]
+    sample = np.pad(slopes[:: 1 + len(slopes) // 5000], ((0, 0), (0, 1)))
     pixel = 1.2 * np.percentile(nearest(sample, 4)[0][:, -1], 80) * np.sqrt(len(sample) / len(slopes))
     rows, columns = np.rint((slopes - slopes.min(0)) / max(pixel, np.ptp(slopes) / _MAX_SIDE, 1e-6)).astype(int).T
     return index[order], xyz[order], rows, columns

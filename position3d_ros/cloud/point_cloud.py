@@ -4,12 +4,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from position3d_ros.cloud.files import is_bag, read_cloud
 from position3d_ros.cloud.ply import write_ply
+from position3d_ros.compiled import kernel
 from position3d_ros.errors import CloudError
 from position3d_ros.geometry.camera import pixel_rays
 from position3d_ros.limits import MAX_POINTS
@@ -141,7 +141,7 @@ class PointCloud:
             raise CloudError(f"the scene's extent is only {extent:.2g} m: check that the cloud is scaled to metres")
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3")
 def _has_depth(xyz: np.ndarray) -> np.ndarray:
     valid = np.empty(len(xyz), np.bool_)
     for i in range(len(xyz)):

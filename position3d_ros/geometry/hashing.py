@@ -1,12 +1,13 @@
 """A hash table from voxels' keys to their numbers, for numba kernels."""
 
-import numba
 import numpy as np
+
+from position3d_ros.compiled import kernel, subroutine
 
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine()
 def empty_table(most: int) -> np.ndarray:
     """Its slots hold indices into an array of at most so many keys, or -1."""
     size = 16
@@ -15,7 +16,7 @@ def empty_table(most: int) -> np.ndarray:
     return np.full(size, -1, np.int32)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def slot_of(table: np.ndarray, keys: np.ndarray, key: int) -> np.int64:
     """Where the key's index is, or belongs."""
     slot = np.int64((np.uint64(key) * _SCRAMBLE) >> np.uint64(34)) & (len(table) - 1)
@@ -33,7 +34,7 @@ def sorted_numbers(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct[order], rank[index]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("keys: N")
 def number_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct keys as they first come, each key's index among those, and their table. Key -1 gets index -1."""
     table, distinct, index = empty_table(len(keys)), np.empty(len(keys), np.int64), np.full(len(keys), -1)

@@ -6,8 +6,9 @@ candidates, and the loops over those are vectorised.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from position3d_ros.compiled import kernel, subroutine
 
 _LEAF = 32  # points, at most
 _RUN = 16  # nodes that one thread takes in a row
@@ -23,7 +24,7 @@ class Tree(NamedTuple):
     areas: np.ndarray  # [M]: about the square of the spacing of the points there
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("cloud: N 3")
 def build_tree(cloud: np.ndarray) -> Tree:
     """Of finite points [N, 3]. Each node is cut through the middle of its longest side."""
     xyz, order = cloud.copy(), np.arange(len(cloud))
@@ -55,7 +56,7 @@ def build_tree(cloud: np.ndarray) -> Tree:
     return Tree(xyz, order, nodes[:count], bounds[:count], areas[:count])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel("tree.xyz: N 3, distances: N K, indices: N K", error_model="numpy")
 def search(tree: Tree, distances: np.ndarray, indices: np.ndarray, part: int, parts: int) -> None:
     """Fill one part of the rows of `distances` and `indices` [N, K], the nearest first. K is under N."""
     xyz, size, wanted = tree.xyz, len(tree.xyz) + _LANES, indices.shape[1] + 1
@@ -105,7 +106,7 @@ def search(tree: Tree, distances: np.ndarray, indices: np.ndarray, part: int, pa
             reach *= 3
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine()
 def _gather(tree: Tree, own: np.ndarray, reach: float, near: np.ndarray, rows: np.ndarray, stack: np.ndarray) -> int:
     """The points within the root of `reach` of the box around those at `own`, from the first of those; how many."""
     xyz, bounds = tree.xyz, tree.bounds
@@ -137,14 +138,14 @@ def _gather(tree: Tree, own: np.ndarray, reach: float, near: np.ndarray, rows: n
     return int(count)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _measure(near: np.ndarray, count: int, x: float, y: float, z: float, squares: np.ndarray) -> None:
     a, b, c = np.float32(x), np.float32(y), np.float32(z)
     for j in range(_padded(count)):
         squares[j] = (near[0, j] - a) ** 2 + (near[1, j] - b) ** 2 + (near[2, j] - c) ** 2
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _count(squares: np.ndarray, count: int, limit: np.float32) -> np.int32:
     total = np.int32(0)
     for j in range(_padded(count)):
@@ -152,7 +153,7 @@ def _count(squares: np.ndarray, count: int, limit: np.float32) -> np.int32:
     return total
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine()
 def _drop_ties(squares: np.ndarray, count: int, low: np.float32, high: np.float32, spared: int) -> None:
     for j in range(count):
         if low <= squares[j] < high:
@@ -160,7 +161,7 @@ def _drop_ties(squares: np.ndarray, count: int, low: np.float32, high: np.float3
             squares[j] = squares[j] if spared >= 0 else np.inf
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _rank(squares: np.ndarray, count: int, wanted: int, ranked: np.ndarray) -> None:
     """Put the indices of the `wanted` least into `ranked`, in order. Counting needs no branch, as sorting would."""
     for j in range(count, _padded(count)):
@@ -174,6 +175,6 @@ def _rank(squares: np.ndarray, count: int, wanted: int, ranked: np.ndarray) -> N
         ranked[place] = j
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _padded(count: int) -> int:
     return (count + _LANES - 1) // _LANES * _LANES

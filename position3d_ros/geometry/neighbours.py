@@ -2,9 +2,9 @@
 
 from functools import partial
 
-import numba
 import numpy as np
 
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.kd_tree import build_tree, search
 from position3d_ros.geometry.parallel import in_parallel, threads_for
 
@@ -40,7 +40,7 @@ def normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return _facing_origin(_spreads(xyz, neighbours), xyz)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, neighbours: N K")
 def _spreads(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """[6, N]: the entries xx, yy, zz, xy, xz and yz of each neighbourhood's scatter matrix."""
     spreads = np.empty((6, len(xyz)))
@@ -56,7 +56,7 @@ def _spreads(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     return spreads
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel("spreads: 6 N, xyz: N 3", error_model="numpy")
 def _facing_origin(spreads: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     """Each step is a loop over all points, which vectorises."""
     for i in range(len(xyz)):  # the adjugate's largest eigenvector is the scatter's smallest

@@ -1,7 +1,8 @@
 """What a depth camera's picture says of points that were seen at another time."""
 
-import numba
 import numpy as np
+
+from position3d_ros.compiled import kernel, subroutine
 
 OUTSIDE = 0  # of the picture
 HIDDEN = 1  # behind what it shows, or where it has no depth and the same colour
@@ -17,12 +18,12 @@ _SLACK, _SLACK_GROWTH = 0.006, 0.006  # m, and per square metre of depth, as a d
 _WINDOW = 1 / 300  # of the picture's width; edges move by this much from frame to frame
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def depth_tolerance(depth: float) -> float:
     return _SLACK + _SLACK_GROWTH * depth * depth
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, rgb: N 3, projection: 3 4, depth: H W, picture: H W 3")
 def look_for(
     xyz: np.ndarray, rgb: np.ndarray, projection: np.ndarray, depth: np.ndarray, picture: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +63,7 @@ def look_for(
     return verdicts, pixels
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def has_colour(picture: np.ndarray, top: int, bottom: int, left: int, right: int, colour: np.ndarray) -> bool:
     """Whether each channel of `colour` lies within the range of a window's, or near it."""
     for channel in range(3):

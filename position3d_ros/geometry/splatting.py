@@ -1,11 +1,12 @@
 """Rendering points as a picture."""
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from position3d_ros.compiled import kernel
 
-@numba.njit(cache=True, nogil=True)
+
+@kernel("xyz: N 3, axes: 3 3")
 def project(
     xyz: np.ndarray, axes: np.ndarray, focal: float, width: int, height: int, near: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -33,7 +34,7 @@ def splat_radii(spacing: float) -> tuple[float, float, float]:
     return 0.7 * spacing + 0.2, 1.6 * spacing + 0.5, 1 / (2 * (0.23 * spacing + 0.1) ** 2)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("projected: N 3, values: N C")
 def splat(
     projected: np.ndarray, values: np.ndarray, width: int, height: int, spacing: float, thickness: float
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """Voxel grids, and sums over groups of points."""
 
-import numba
 import numpy as np
 
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.hashing import sorted_numbers
 from position3d_ros.geometry.neighbours import unit
 
@@ -27,7 +27,7 @@ def in_steps(factor: float) -> float:
     return float(2 ** (np.rint(_STEPS * np.log2(factor)) / _STEPS))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3")
 def _keys(xyz: np.ndarray, size: float, growth: float) -> np.ndarray:
     """The shell, and the place along each axis."""
     keys, per_metre = (
@@ -50,10 +50,10 @@ def _keys(xyz: np.ndarray, size: float, growth: float) -> np.ndarray:
     return keys
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("values: N C, group: N")
 def group_sum(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     """Sum the rows of `values` [N, C] by `group` [N], giving [count, C]."""
-    if len(group) != len(values) or (len(group) and (group.min() < 0 or group.max() >= count)):
+    if len(group) and (group.min() < 0 or group.max() >= count):
         raise ValueError("each row needs a group, from 0 to count - 1")
     sums = np.zeros((count, values.shape[1]))
     for i in range(len(group)):
@@ -82,7 +82,7 @@ def group_members(group: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(members, ends)[:count]
 
 
-@numba.njit(cache=True, nogil=True, boundscheck=True)
+@kernel("group: N", boundscheck=True)
 def _by_group(group: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort, and where each group ends in it."""
     starts = np.zeros(count + 1, np.int64)

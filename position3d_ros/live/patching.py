@@ -6,10 +6,10 @@ segments, and so its appearance and its id.
 
 from itertools import product
 
-import numba
 import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.hashing import number_keys
 
 _CONES = 50  # to a radian, about
@@ -45,7 +45,7 @@ def _with_rows(old: np.ndarray, new: np.ndarray, rows: np.ndarray) -> np.ndarray
     return result
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel("xyz: N 3, sensor: 3", error_model="numpy")
 def _cones(xyz: np.ndarray, sensor: np.ndarray) -> np.ndarray:
     cones, middle = np.zeros(len(xyz), np.int64), _SIDE // 2
     for i in range(len(xyz)):

@@ -2,10 +2,11 @@
 
 import platform
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from position3d_ros.compiled import kernel
 
 _TOP, _ZERO = 127, 128
 _ROWS = 256  # a typical input, for which the weights are laid out
@@ -34,7 +35,7 @@ class Int8Linear(nn.Module):
         return torch.addcmul(self.bias, y, steps, out=y).view(*x.shape[:-1], -1)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("rows: N D")
 def _round_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Bytes [N, D] with 128 for zero, and the step [N, 1] between two of each row's."""
     rounded, steps = np.empty(rows.shape, np.uint8), np.empty((len(rows), 1), np.float32)

@@ -3,10 +3,10 @@
 from itertools import product
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.hashing import number_keys, slot_of
 from position3d_ros.geometry.sight import COLOUR_TOLERANCE
 from position3d_ros.geometry.voxels import in_steps
@@ -103,7 +103,7 @@ def _in_a_change(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return reached[patch]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, sensor: 3")
 def _keys(xyz: np.ndarray, sensor: np.ndarray, near: float) -> np.ndarray:
     keys, middle = np.full(len(xyz), -1), 1 << (_BITS - 1)
     for i in range(len(xyz)):
@@ -116,7 +116,7 @@ def _keys(xyz: np.ndarray, sensor: np.ndarray, near: float) -> np.ndarray:
     return keys
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("rgb: N 3, index: N")
 def _summaries(rgb: np.ndarray, index: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each cell's mean colour, how many points it has, and one of them."""
     colours, counts, samples = np.zeros((count, 3), np.float32), np.zeros(count, np.float32), np.empty(count, np.int64)
@@ -129,7 +129,7 @@ def _summaries(rgb: np.ndarray, index: np.ndarray, count: int) -> tuple[np.ndarr
     return colours, counts, samples
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("keys: V, colours: V 3, other_keys: W, table: T, other_colours: W 3")
 def _twins(
     keys: np.ndarray, colours: np.ndarray, other_keys: np.ndarray, table: np.ndarray, other_colours: np.ndarray
 ) -> np.ndarray:

@@ -1,8 +1,8 @@
 """A thing's true extent: without stray depth, and down to what it rests on. Without `axes`, z is up."""
 
-import numba
 import numpy as np
 
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.boxes import Box, upright_box
 from position3d_ros.geometry.neighbours import nearest, normals
 from position3d_ros.geometry.voxels import group_members
@@ -23,7 +23,7 @@ def without_strays(xyz: np.ndarray, sparseness: np.ndarray, scale: float) -> np.
     return _inside(xyz, core.center, core.rotation, core.size / 2 + _SLACK * scale)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, centre: 3, rotation: 3 3, reach: 3")
 def _inside(xyz: np.ndarray, centre: np.ndarray, rotation: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """Which points lie within `reach` [3] of the centre, along the axes of an upright box."""
     inside, cos, sin = np.empty(len(xyz), np.bool_), rotation[0, 0], rotation[1, 0]

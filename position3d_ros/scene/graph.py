@@ -3,11 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.hashing import sorted_numbers
 from position3d_ros.geometry.neighbours import dot, nearest, unit
 from position3d_ros.geometry.voxels import group_mean, group_sum
@@ -138,7 +138,7 @@ def _plane_features(centres: np.ndarray, normals: np.ndarray, area: np.ndarray, 
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, normals: N 3, lab: N 3, label: N, means: S 11")
 def _moments(xyz: np.ndarray, normals: np.ndarray, lab: np.ndarray, label: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Sums [S, 11] about each node's `means` of those three: the spread [9], the convexity, and the contrast."""
     sums = np.zeros((len(means), 11))
@@ -162,7 +162,7 @@ def _sight_links(surface: Surface) -> Links:
     return Links(*_within(surface.xyz, neighbours, _SIGHT_GAP))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, neighbours: N K")
 def _within(xyz: np.ndarray, neighbours: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
     first, second, count = np.empty(neighbours.size, np.int64), np.empty(neighbours.size, np.int64), 0
     for i in range(len(xyz)):
@@ -174,7 +174,7 @@ def _within(xyz: np.ndarray, neighbours: np.ndarray, reach: float) -> tuple[np.n
     return first[:count], second[:count]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("links.first: L, links.second: L, label: N")
 def crossing(links: Links, label: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For links between two superpoints: the pair's key, the voxel in the lower-numbered one, and the other voxel."""
     found, kept = np.empty((3, len(links.first) + 1), np.int64), 0
@@ -215,7 +215,7 @@ def _boundary_features(
     return np.tile(links, 2), np.vstack([means, means * [1, 1, 1, 1, -1, -1]])
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel("xyz: N 3, normals: N 3, lab: N 3, size: N, first: L, second: L", error_model="numpy")
 def _across(
     xyz: np.ndarray, normals: np.ndarray, lab: np.ndarray, size: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy.spatial import KDTree
 
+from position3d_ros.compiled import kernel
 from position3d_ros.geometry.hashing import number_keys
 from position3d_ros.geometry.voxels import group_members, group_sum
 from position3d_ros.scene.graph import Graph
@@ -42,7 +42,7 @@ def average_linkage(
     ]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("first: L, second: L, same: L, weight: L")
 def _linked(
     count: int, first: np.ndarray, second: np.ndarray, same: np.ndarray, weight: np.ndarray, cut: float
 ) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from position3d_ros.compiled import kernel, subroutine
 from position3d_ros.scene.surface import Surface
 
 MAX_VOXELS = 250
@@ -31,7 +31,7 @@ def touching_voxels(surface: Surface) -> Links:
     return Links(*_links(surface.neighbours, surface.distances, _REACH * spacing * surface.size))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("neighbours: N K, distances: N K, reach: N")
 def _links(neighbours: np.ndarray, distances: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     first, second, count = np.empty(neighbours.size, np.int64), np.empty(neighbours.size, np.int64), 0
     for i in range(len(neighbours)):
@@ -61,7 +61,7 @@ def find_superpoints(surface: Surface, links: Links) -> np.ndarray:
     return np.where(kept, np.cumsum(kept) - 1, -1)[root]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("xyz: N 3, normals: N 3, lab: N 3, size: N, first: L, second: L")
 def _weights(
     xyz: np.ndarray, normals: np.ndarray, lab: np.ndarray, size: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
@@ -89,7 +89,7 @@ def felzenszwalb(
     return _join(count, ends, queue.view(np.float32)[:, 1], threshold, least, most)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("ends: L 2, weight: L")
 def _join(count: int, ends: np.ndarray, weight: np.ndarray, threshold: float, least: int, most: int) -> np.ndarray:
     parent, size, limit = np.arange(count, dtype=np.int32), np.ones(count, np.int32), np.full(count, threshold)
     edges, apart = np.arange(len(weight), dtype=np.int32), len(weight)
@@ -114,7 +114,7 @@ def _join(count: int, ends: np.ndarray, weight: np.ndarray, threshold: float, le
     return np.array([np.int64(_root(parent, node)) for node in range(count)])
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _root(parent: np.ndarray, node: int) -> int:
     while parent[node] != node:
         parent[node] = parent[parent[node]]

@@ -7,12 +7,12 @@ U-Net's widths. This one reads and writes the rows where they lie.
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from position3d_ros.compiled import kernel, subroutine
 from position3d_ros.geometry.parallel import in_parallel
 from position3d_ros.nn.sparse.lanes import LANES, load, multiply_add, store
 
@@ -50,7 +50,7 @@ def _in_parallel(job: Callable[[int, int], Any], work: int) -> None:
     in_parallel(job, min(torch.get_num_threads(), 1 + int(work / _WORK_PER_THREAD)))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("x: N I, panels: K P I L, table: K M, y: M O")
 def _multiply(x: np.ndarray, panels: np.ndarray, table: np.ndarray, y: np.ndarray, part: int, parts: int) -> None:
     inputs, outputs = np.empty((2, _BLOCK), np.int64)
     channels = np.arange(x.shape[1])
@@ -66,7 +66,7 @@ def _multiply(x: np.ndarray, panels: np.ndarray, table: np.ndarray, y: np.ndarra
                 )
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel("x: N I, g: M O, table: K M, w: K I O")
 def _kernel_gradient(x: np.ndarray, g: np.ndarray, table: np.ndarray, w: np.ndarray, part: int, parts: int) -> None:
     inputs, outputs = np.empty((2, _BLOCK), np.int64)
     channels = np.arange(x.shape[1])
@@ -79,7 +79,7 @@ def _kernel_gradient(x: np.ndarray, g: np.ndarray, table: np.ndarray, w: np.ndar
                 _accumulate(w, at, kernel_rows, x, channels, inputs, g, column, outputs, len(channels), count)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@subroutine(inline="always")
 def _pairs(cell: np.ndarray, start: int, width: int, out_width: int, inputs: np.ndarray, outputs: np.ndarray) -> int:
     """List where each pair's rows begin, for one cell of the kernel and one block of outputs. Returns how many."""
     count = 0
@@ -89,7 +89,7 @@ def _pairs(cell: np.ndarray, start: int, width: int, out_width: int, inputs: np.
     return count
 
 
-@numba.njit(cache=True, nogil=True)
+@subroutine()
 def _accumulate(
     c: np.ndarray,
     c_at: int,
