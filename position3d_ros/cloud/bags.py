@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from position3d_ros.cloud.images import COLOUR_ENCODINGS, DEPTH_ENCODINGS, SAME_MOMENT, decode_images
+from position3d_ros.cloud.encodings import COLOUR_ENCODINGS, DEPTH_ENCODINGS
+from position3d_ros.cloud.images import SAME_MOMENT, decode_images
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.pointcloud2 import decode
 from position3d_ros.errors import CloudError, first_line, require

@@ -12,7 +12,7 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
 from position3d_ros.cloud.fusion import FusedMap
-from position3d_ros.cloud.images import SAME_MOMENT, decode_images, view_images
+from position3d_ros.cloud.images import SAME_MOMENT, count_pixels, decode_images
 from position3d_ros.cloud.motion import TIME_JUMP
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.pointcloud2 import decode, view_records
@@ -174,7 +174,7 @@ class ImageCamera(Camera):
         while self._depths.popleft() is not depth:
             pass
         whole = partial(decode_images, depth, self._infos[-1], colour)
-        self._take(depth.header, whole, lambda most: view_images(depth, colour, most)[0].size)
+        self._take(depth.header, whole, lambda most: count_pixels(depth, colour, most))
 
     def _why_none(self) -> str:
         silent = [own.topic for own, queue in zip(self.subscriptions, self._queues, strict=True) if not queue]
