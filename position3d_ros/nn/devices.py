@@ -1,5 +1,7 @@
 """Choosing the device and the number format."""
 
+import os
+import re
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
@@ -9,6 +11,7 @@ from lightning_utilities import apply_to_collection
 from position3d_ros.errors import ModelError
 
 Tensors = TypeVar("Tensors")
+_WITHOUT_BFLOAT16 = re.compile("SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?")  # of oneDNN's instruction sets
 
 
 def choose_device(name: str) -> torch.device:
@@ -44,4 +47,7 @@ def encoder_dtype(device: torch.device) -> torch.dtype:
         return torch.float16
     # Older torch has no way to ask, and float32 is right everywhere.
     capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
-    return torch.bfloat16 if capabilities.get("avx512_bf16") else torch.float32
+    # Those are the hardware's. ATEN_CPU_CAPABILITY and ONEDNN_MAX_CPU_ISA may each forbid their use.
+    cap = os.environ.get("ONEDNN_MAX_CPU_ISA", os.environ.get("DNNL_MAX_CPU_ISA", ""))
+    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512" and not _WITHOUT_BFLOAT16.fullmatch(cap.upper())
+    return torch.bfloat16 if allowed and capabilities.get("avx512_bf16") else torch.float32

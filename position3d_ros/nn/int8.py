@@ -1,6 +1,7 @@
 """Linear layers in 8-bit integers, which an x86 CPU multiplies two to four times as fast as floats."""
 
 import platform
+from functools import cache
 
 import numpy as np
 import torch
@@ -13,17 +14,35 @@ _ROWS = 256  # a typical input, for which the weights are laid out
 
 
 def serves_in_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and platform.machine() in ("x86_64", "AMD64") and torch.backends.mkldnn.is_available()
+    x86 = device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
+    return x86 and torch.backends.mkldnn.is_available() and (_never_saturates(False) or _never_saturates(True))
+
+
+@cache
+def _never_saturates(limit_pairs: bool) -> bool:
+    """Whether this machine multiplies the largest inputs with every pattern of eight weights without saturating."""
+    weight = (torch.arange(256)[:, None] >> torch.arange(8) & 1).float().repeat(1, 8)
+    y = Int8Linear(weight, torch.zeros(len(weight)), limit_pairs)(torch.ones(_ROWS, weight.shape[1]))
+    return torch.allclose(y, weight.sum(1).expand_as(y), rtol=0.01)
 
 
 class Int8Linear(nn.Module):
-    """For inference. Each row of the input has a scale of its own, since a few of a transformer's tokens are huge."""
+    """For inference. Each row of the input has a scale of its own, since a few of a transformer's tokens are huge.
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+    A CPU without VNNI adds each pair of neighbouring products in 16 bits, which saturate. `limit_pairs` scales the
+    weights so that the sum of a pair is in range as well. By default it is set where this machine needs it.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, limit_pairs: bool | None = None) -> None:
         super().__init__()
+        width = weight.shape[1]
+        if limit_pairs is None:
+            limit_pairs = not _never_saturates(False)
+        if limit_pairs:  # rounded, a pair then sums to 128 at most, and 128 * 255 fits
+            weight = torch.cat([weight, weight[:, 0 : width - 1 : 2] + weight[:, 1::2]], 1)
         rounded, steps = _round_rows(weight.contiguous().numpy())
-        signed = torch.from_numpy((rounded ^ np.uint8(_ZERO)).view(np.int8))
-        self.packed = torch.ops.onednn.qlinear_prepack(signed, [_ROWS, weight.shape[1]])
+        signed = torch.from_numpy((rounded[:, :width] ^ np.uint8(_ZERO)).view(np.int8))
+        self.packed = torch.ops.onednn.qlinear_prepack(signed, [_ROWS, width])
         self.scales, self.bias = torch.from_numpy(steps[:, 0]), bias.clone()
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
 

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +10,7 @@ from skimage.data import stereo_motorcycle
 from support import rngs
 from torch.nn import functional as F
 
+from position3d_ros.nn.devices import encoder_dtype
 from position3d_ros.nn.int8 import Int8Linear, serves_in_int8
 from position3d_ros.nn.pretrained import MINILM, SIGLIP
 from position3d_ros.nn.text_encoder import TextEncoder
@@ -24,6 +29,44 @@ def test_an_int8_layer_is_near_its_floats_whatever_the_other_rows_hold(rng):
     x[0, 1] = 0
     exact = F.linear(x, weight, bias)
     assert ((Int8Linear(weight, bias)(x) - exact).norm(dim=-1) < 0.1 * exact.norm(dim=-1)).all()
+
+
+WITHOUT_VNNI = """
+import torch
+from position3d_ros.nn.devices import encoder_dtype
+from position3d_ros.nn.int8 import Int8Linear, serves_in_int8
+
+assert serves_in_int8(torch.device("cpu")) and encoder_dtype(torch.device("cpu")) == torch.float32
+torch.manual_seed(0)
+for rows, width in ((1, 64), (20, 771), (300, 3072)):
+    signs = torch.cat([torch.ones(1, width), -torch.ones(1, width), torch.randint(-1, 2, (46, width))])
+    found = Int8Linear(signs, torch.zeros(48))(torch.ones(rows, width))
+    assert (found - signs.sum(1)).abs().max() < 0.01 * width, found
+    weight, x = torch.randn(48, width), torch.randn(rows, width)
+    assert (Int8Linear(weight, torch.zeros(48))(x) - x @ weight.T).norm() < 0.02 * (x @ weight.T).norm()
+"""
+
+
+@pytest.mark.skipif(not serves_in_int8(CPU), reason="needs an x86 CPU")
+def test_a_cpu_without_vnni_neither_saturates_nor_emulates_bfloat16():
+    subprocess.run([sys.executable, "-c", WITHOUT_VNNI], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+
+
+@pytest.mark.parametrize(
+    ("aten", "onednn", "dtype"),
+    [
+        ("AVX512", "ALL", torch.bfloat16),
+        ("AVX512", "AVX512_CORE_BF16", torch.bfloat16),
+        ("AVX512", "avx512_core_vnni", torch.float32),
+        ("AVX512", "AVX2_VNNI", torch.float32),
+        ("AVX2", "ALL", torch.float32),
+    ],
+)
+def test_bfloat16_is_used_only_where_its_instructions_may_be(aten, onednn, dtype, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, raising=False)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: aten)
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", onednn)
+    assert encoder_dtype(CPU) == dtype
 
 
 @torch.inference_mode()
