@@ -177,6 +177,15 @@ def test_a_sentence_is_answered_alike_alone_and_in_a_batch(model, plain, text_en
     )
 
 
+def test_no_answer_has_a_batchs_padding(plain, text_encoder):
+    network, batches = build("position3d", plain, text_encoder, "scenes=4 sentences=1 voxel_size=0.03")
+    batch = batches(0)
+    words, sizes = network.eval().read(batch.pieces)[0], [len(scene.positions) for scene in batch.scenes]
+    answers = network.answers(network.decode(network.encode(batch.scenes), batch.counts, words, batch.pieces.valid))
+    assert len(set(sizes)) > 1
+    assert [answer.masks.shape for answer in answers] == [(min(size, network.config.queries), size) for size in sizes]
+
+
 @pytest.mark.parametrize("model", PAPERS)
 def test_none_one_or_many_targets(model, generated, text_encoder):
     network, batches = build(model, generated, text_encoder, "scenes=3 sentences=12 voxel_size=0.05")

@@ -148,6 +148,10 @@ class Position3D(VoxelNetwork):
         }
 
     def answers(self, decoded: Decoded) -> list[Answer]:
+        rows = zip(self.padded_answers(decoded), decoded.queries.valid, decoded.superpoints.valid, strict=True)
+        return [Answer(masks[queries][:, tokens], confidence[queries]) for (masks, confidence), queries, tokens in rows]
+
+    def padded_answers(self, decoded: Decoded) -> list[Answer]:
         last, real = decoded.layers[-1], decoded.queries.valid
         masks = last.masks.where(real[..., None] & decoded.superpoints.valid[:, None], -1e4)
         return list(map(Answer, masks, last.confidence.where(real, -1e4)))

@@ -113,7 +113,8 @@ class VoxelModel:
     def _answer(self, encoded: Any, pieces: Pieces) -> tuple[Tensor, Tensor, Tensor]:
         with half_precision(self.device):
             words, several = self.network.read(pieces)
-            ((masks, confidence),) = self.network.answers(self.network.decode(encoded, [1], words, pieces.valid))
+            decoded = self.network.decode(encoded, [1], words, pieces.valid)
+            ((masks, confidence),) = self.network.padded_answers(decoded)
         # Training counts a negative for less than a positive, which inflates the odds by as much.
         return (
             masks.float().sigmoid(),

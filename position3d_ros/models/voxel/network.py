@@ -55,7 +55,7 @@ class Truth(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """Logits, for one sentence. Those of padded queries and tokens are very low."""
+    """Logits, for one sentence."""
 
     masks: Tensor  # [Q, S]
     confidence: Tensor  # [Q]
@@ -96,7 +96,12 @@ class VoxelNetwork(nn.Module, ABC):
         """Weighted terms, to be summed."""
 
     @abstractmethod
-    def answers(self, decoded: Any) -> list[Answer]: ...
+    def answers(self, decoded: Any) -> list[Answer]:
+        """Each has the queries and tokens of its own scene only, whatever else is in the batch."""
+
+    def padded_answers(self, decoded: Any) -> list[Answer]:
+        """The same without waiting for the device, as a CUDA graph needs. Any padding stays, with very low logits."""
+        return self.answers(decoded)
 
     @abstractmethod
     def explain(self, decoded: Any, pieces: list[str], to_cloud: Callable[[np.ndarray], np.ndarray]) -> list[HeatMap]:
