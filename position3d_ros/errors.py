@@ -5,7 +5,8 @@ from importlib.util import find_spec
 # The extra that brings each optional library.
 EXTRAS = {
     "open3d": "fusion",
-    "rosbags": "bags",
+    **dict.fromkeys(["rosbags", "mcap", "zstandard"], "bags"),
+    **dict.fromkeys(["laspy", "OpenEXR"], "files"),
     "matplotlib": "plots",
     "viser": "view",
     **dict.fromkeys(["lightning", "joblib", "tensorboard"], "train"),

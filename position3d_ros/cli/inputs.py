@@ -1,41 +1,49 @@
 """The cloud that a command is given: a file, a bag or a depth image."""
 
 from argparse import Namespace
-from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-from position3d_ros.cloud.bags import read_bag
-from position3d_ros.cloud.files import is_bag
+from position3d_ros.cloud.io.bags import read_bag
+from position3d_ros.cloud.io.files import is_bag, reading
+from position3d_ros.cloud.io.pictures import read_depth, read_picture
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.errors import CloudError, first_line
-from position3d_ros.limits import MAX_POINTS, check_point_count
+from position3d_ros.errors import CloudError
+
+_DEPTH_SUFFIXES = (".png", ".pgm", ".pfm", ".tif", ".tiff", ".exr", ".jpg", ".jpeg")
 
 
 def read_input(options: Namespace) -> PointCloud:
+    """A file has one unit, so --scale and --depth-scale mean the same for it."""
+    scale = options.depth_scale if options.scale is None else options.scale
     if is_bag(options.cloud):
-        cloud = read_bag(options.cloud, options.topic, options.at or 0.0)
-    elif options.topic or options.at:
-        raise CloudError(f"--topic and --at are for bags, and {options.cloud} is none")
-    elif options.intrinsics:
-        fx, fy, cx, cy = options.intrinsics
-        rgb = _image(options.color, "RGB") if options.color else None
-        cloud = PointCloud.from_depth(
-            _image(options.cloud), [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], rgb, options.depth_scale
+        if options.intrinsics or options.color:
+            raise CloudError(
+                "--intrinsics and --color are for depth images in files; a bag has --topic and --color-topic"
+            )
+        cloud = read_bag(
+            options.cloud,
+            options.topic,
+            options.at or 0.0,
+            scale=options.scale,
+            depth_scale=options.depth_scale,
+            colour_topic=options.color_topic,
         )
-    elif options.color or options.depth_scale or options.cloud.suffix.lower() in (".png", ".pgm", ".tif", ".tiff"):
+    elif options.topic or options.at or options.color_topic:
+        raise CloudError(f"--topic, --color-topic and --at are for bags, and {options.cloud} is none")
+    elif options.intrinsics:
+        cloud = _from_images(options, scale)
+    elif options.color or options.cloud.suffix.lower() in _DEPTH_SUFFIXES:
         raise CloudError("a depth image needs --intrinsics FX FY CX CY")
     else:
-        cloud = PointCloud.read(options.cloud)
+        cloud = PointCloud.read(options.cloud, scale=scale)
     cloud.check()
-    return PointCloud(cloud.xyz, cloud.rgb, options.up, options.viewpoint or cloud.viewpoint)
+    return cloud.replaced(up=options.up, viewpoint=options.viewpoint or cloud.viewpoint)
 
 
-def _image(path: Path, mode: str | None = None) -> np.ndarray:
-    try:
-        with Image.open(path) as image:
-            check_point_count(image.width * image.height, MAX_POINTS)
-            return np.asarray(image.convert(mode) if mode else image)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise CloudError(f"cannot read {path}: {first_line(error)}") from error
+def _from_images(options: Namespace, scale: float | None) -> PointCloud:
+    fx, fy, cx, cy = options.intrinsics
+    with reading(options.cloud):
+        depth, rgb = read_depth(options.cloud), None
+    if options.color:
+        with reading(options.color):
+            rgb = read_picture(options.color)
+    return PointCloud.from_depth(depth, [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], rgb, scale)

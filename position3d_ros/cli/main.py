@@ -60,17 +60,18 @@ def parser() -> argparse.ArgumentParser:
     reporting.add_argument("--json", action="store_true", help="print JSON")
     reading = argparse.ArgumentParser(add_help=False)
     reading.add_argument(
-        "cloud", type=Path, help="a PCD or PLY file in metres, a rosbag2, or with --intrinsics a depth image"
+        "cloud", type=Path, help="a PCD, PLY, LAS, XYZ, OBJ, GLB or NPY file, a bag, or with --intrinsics a depth image"
     )
     reading.add_argument("--up", type=float, nargs=3, metavar=("X", "Y", "Z"), help="default: estimated")
     reading.add_argument("--viewpoint", type=float, nargs=3, metavar=("X", "Y", "Z"), help="default: estimated")
     reading.add_argument("--intrinsics", type=float, nargs=4, metavar=("FX", "FY", "CX", "CY"), help="of a depth image")
     reading.add_argument("--color", type=Path, metavar="IMAGE", help="the picture that is aligned with the depth image")
-    reading.add_argument(
-        "--depth-scale", type=float, metavar="M", help="metres per unit; default: 0.001, or 1 for floats"
-    )
+    units = partial(reading.add_mutually_exclusive_group().add_argument, type=float, metavar="M")
+    units("--scale", help="metres per unit of a cloud, such as 0.001 for millimetres; default: 1")
+    units("--depth-scale", help="metres per unit of a depth image, also in a bag; default: 0.001, or 1 for floats")
 
     reading.add_argument("--topic", help="a bag's clouds or depth images, if it has several")
+    reading.add_argument("--color-topic", metavar="TOPIC", help='its pictures, if it has several; "" for none')
     reading.add_argument(
         "--at", type=float, metavar="SECONDS", help="from the start of a bag; default: its first cloud"
     )
@@ -164,7 +165,7 @@ def parser() -> argparse.ArgumentParser:
     )
 
     bench = commands.add_parser("bench", parents=[reporting], help="time the library, the command and the service")
-    bench.add_argument("clouds", type=Path, nargs="*", help="PCD or PLY files; default: generated tabletops and rooms")
+    bench.add_argument("clouds", type=Path, nargs="*", help="files of clouds; default: generated tabletops and rooms")
     bench.add_argument("--repeats", type=_at_least(1), default=5, metavar="N", help="default: %(default)s")
     bench.add_argument("--only", nargs="+", choices=("library", "command", "service"), help="default: all that can run")
     bench.add_argument("--random-encoders", action="store_true", help="for a machine that has no copy of the real ones")

@@ -3,11 +3,11 @@
 import numpy as np
 from PIL import Image
 
+from position3d_ros.cloud.background import MAX_EXTENT
 from position3d_ros.cloud.calibration import resized
 from position3d_ros.errors import CloudError
 
 _MAX_STRETCH = 0.02  # between the aspect ratios of a depth image and of a picture of the same view
-_MAX_USUAL_DEPTH = 30.0  # m
 _DISTINCT_SIZES = 1.2  # the ratio of two widths from which the principal point tells whose intrinsics are given
 
 
@@ -28,7 +28,7 @@ def in_metres(depth: np.ndarray, scale: float | None) -> np.ndarray:
         raise CloudError(f"a depth image must be numbers of shape [H, W], not {depth.dtype} {depth.shape}")
     integer = depth.dtype.kind != "f"
     known = (depth > 0) & (depth < (np.iinfo(depth.dtype).max if integer else np.inf))
-    if scale is not None and scale > 1 and known.any() and float(np.median(depth[known])) * scale > _MAX_USUAL_DEPTH:
+    if scale is not None and scale > 1 and known.any() and float(np.median(depth[known])) * scale > MAX_EXTENT:
         raise CloudError(
             f"depth_scale (--depth-scale) is metres per unit, not Open3D's units per metre: "
             f"for {scale:g} units a metre, give {1 / scale:g}"

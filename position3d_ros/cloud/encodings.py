@@ -18,7 +18,7 @@ from position3d_ros.limits import check_point_count
 DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "16SC1": "i2", "32SC1": "i4", "32FC1": "f4", "64FC1": "f8"}
 _BYTES = {8: "u1", 16: "u2"}
 _BAYER = ("rggb", "bggr", "gbrg", "grbg")
-# Each one's type and channels. An encoding that names no order is OpenCV's, which has blue first.
+# Each one's type and channels, where m is mono, y is luma and c is chroma. OpenCV's types have blue first.
 COLOUR_ENCODINGS = {
     **{f"{order}{bits}": (kind, order) for order in ("rgb", "bgr", "rgba", "bgra") for bits, kind in _BYTES.items()},
     **{
@@ -27,7 +27,9 @@ COLOUR_ENCODINGS = {
         for order in ("bgr", "bgra")
     },
     **{f"bayer_{tile}{bits}": (kind, "m") for tile in _BAYER for bits, kind in _BYTES.items()},
-    **{"mono8": ("u1", "m"), "8UC1": ("u1", "m"), "mono16": ("u2", "m")},
+    "mono8": ("u1", "m"),
+    "8UC1": ("u1", "m"),
+    "mono16": ("u2", "m"),
     **dict.fromkeys(["yuv422", "uyvy"], ("u1", "cy")),
     **dict.fromkeys(["yuv422_yuy2", "yuyv"], ("u1", "yc")),
 }

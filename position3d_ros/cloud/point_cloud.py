@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from position3d_ros.cloud.files import is_bag, read_cloud
-from position3d_ros.cloud.ply import write_ply
+from position3d_ros.cloud.background import MAX_EXTENT, extent, find_foreground, sample_indices
+from position3d_ros.cloud.depth import check_scale, depth_intrinsics, fit_picture, in_metres
+from position3d_ros.cloud.io.files import is_bag, read_cloud
+from position3d_ros.cloud.io.ply import write_ply
 from position3d_ros.compiled import kernel
 from position3d_ros.errors import CloudError
 from position3d_ros.geometry.camera import pixel_rays
@@ -16,7 +18,7 @@ from position3d_ros.limits import MAX_POINTS
 
 MIN_POINTS = 30
 MIN_EXTENT = 0.01  # m
-MAX_EXTENT = 30.0  # m; a mug in millimetres already spans more
+_MAX_ROUNDING = 0.002  # m, between neighbouring values of a coordinate; float32 is coarser beyond 33 km
 _MAX_COORDINATE = 1e8  # m; beyond any map, so a driver's mark for "no depth"
 
 
@@ -27,6 +29,8 @@ class PointCloud:
     rgb: uint8 of the same shape, or None.
     up, viewpoint: a direction and a position in the cloud's frame; estimated when None.
     observer: a position and a direction [2, 3], if "left" is not the camera's but, say, that of the robot's base.
+
+    A background far behind the scene, such as a simulator's far plane, becomes NaN in a copy of `xyz`.
     """
 
     def __init__(
@@ -36,6 +40,23 @@ class PointCloud:
         up: ArrayLike | None = None,
         viewpoint: ArrayLike | None = None,
         observer: ArrayLike | None = None,
+    ) -> None:
+        self._assign(xyz, rgb, up, viewpoint, observer)
+        if foreground := find_foreground(self._sample()):
+            centre, reach = foreground
+            with np.errstate(over="ignore", invalid="ignore"):
+                offsets = self.xyz - centre.astype(self.xyz.dtype)
+                beyond = np.einsum("...i,...i", offsets, offsets) > reach**2
+            self.xyz = self.xyz.copy()
+            self.xyz[beyond] = np.nan
+
+    def _assign(
+        self,
+        xyz: ArrayLike,
+        rgb: ArrayLike | None,
+        up: ArrayLike | None,
+        viewpoint: ArrayLike | None,
+        observer: ArrayLike | None,
     ) -> None:
         points = np.asarray(xyz)
         if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in "fiu":
@@ -57,14 +78,25 @@ class PointCloud:
             self.up = self.up / np.linalg.norm(self.up)
 
     @classmethod
-    def read(cls, path: str | PathLike[str], max_points: int = MAX_POINTS) -> "PointCloud":
-        """Read a PCD or PLY file, or the first cloud of a rosbag2 recording."""
+    def read(cls, path: str | PathLike[str], max_points: int = MAX_POINTS, scale: float | None = None) -> "PointCloud":
+        """Read a cloud or a mesh file, or the first cloud of a bag. `scale` is metres per unit."""
+        check_scale(scale, "scale (--scale)")
         if is_bag(Path(path)):
-            from position3d_ros.cloud.bags import read_bag
+            from position3d_ros.cloud.io.bags import read_bag
 
-            return read_bag(Path(path), max_points=max_points)
-        xyz, rgb, viewpoint = read_cloud(Path(path), max_points)
-        return cls(xyz, rgb, viewpoint=viewpoint)
+            return read_bag(Path(path), max_points=max_points, scale=scale)
+        return cls.from_recorded(*read_cloud(Path(path), max_points), scale=scale)
+
+    @classmethod
+    def from_recorded(
+        cls, xyz: np.ndarray, rgb: np.ndarray | None, viewpoint: np.ndarray | None = None, scale: float | None = None
+    ) -> "PointCloud":
+        """What a file or a message holds, in metres. Drivers and exporters fill in one colour where they have none."""
+        if scale is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                xyz, viewpoint = xyz * scale, None if viewpoint is None else viewpoint * scale
+        cloud = cls(xyz, rgb, viewpoint=viewpoint)
+        return cloud.replaced(rgb=None) if cloud._has_one_colour() else cloud
 
     @classmethod
     def from_depth(
@@ -78,17 +110,17 @@ class PointCloud:
         """Back-project a depth image [H, W] into the optical frame of a camera with the 3x3 matrix `intrinsics`.
 
         `depth_scale` is metres per unit. As in REP 118, integers are millimetres and floats are metres by
-        default. Zero, NaN and an integer type's largest value mean no depth.
+        default. Zero, NaN and an integer type's largest value mean no depth. `rgb` may show the same view at another
+        resolution, and `intrinsics` may then be those of either image.
         """
-        image, matrix = np.asarray(depth), np.asarray(intrinsics, dtype=float)
-        if image.ndim != 2 or image.dtype.kind not in "fiu":
-            raise CloudError(f"a depth image must be numbers of shape [H, W], not {image.dtype} {image.shape}")
+        metres, matrix = in_metres(np.asarray(depth), depth_scale), np.asarray(intrinsics, dtype=float)
         if matrix.size != 9 or not np.isfinite(matrix).all() or abs(np.linalg.det(matrix.reshape(3, 3))) < 1e-9:
             raise CloudError("intrinsics must be the matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
-        integer = image.dtype.kind != "f"
-        known = (image > 0) & (image < (np.iinfo(image.dtype).max if integer else np.inf))
-        metres = np.where(known, image, np.nan).astype(np.float32) * (depth_scale or (0.001 if integer else 1.0))
-        return cls(pixel_rays(matrix.reshape(3, 3), *image.shape) * metres[..., None], rgb, up, viewpoint=(0, 0, 0))
+        matrix, picture = matrix.reshape(3, 3), None if rgb is None else np.asarray(rgb)
+        if picture is not None and picture.shape[2:] == (3,) and picture.dtype == np.uint8:
+            matrix, picture = depth_intrinsics(matrix, metres.shape, picture.shape), fit_picture(picture, metres.shape)
+        xyz = pixel_rays(matrix, *metres.shape) * metres[..., None]
+        return cls.from_recorded(xyz, picture, np.zeros(3)).replaced(up=up)
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the points that have depth as a binary PLY file."""
@@ -115,8 +147,10 @@ class PointCloud:
         return self.replaced(xyz=self.xyz.reshape(-1, 3).take(index, 0), rgb=rgb)
 
     def replaced(self, **changes: Any) -> "PointCloud":
-        """This cloud with some of the constructor's arguments changed."""
-        return PointCloud(**vars(self) | changes)
+        """This cloud with some of the constructor's arguments changed. No further background is looked for."""
+        cloud = PointCloud.__new__(PointCloud)
+        cloud._assign(**vars(self) | changes)
+        return cloud
 
     def rgb_or_black(self) -> np.ndarray:
         return np.zeros(self.xyz.shape, np.uint8) if self.rgb is None else self.rgb
@@ -130,15 +164,44 @@ class PointCloud:
             raise CloudError(f"none of the cloud's {len(self):,} points has depth: all are NaN, infinite or zero")
         if len(valid) < MIN_POINTS:
             raise CloudError(f"only {len(valid)} of the cloud's points have depth; at least {MIN_POINTS} are needed")
-        low, high = np.percentile(self.xyz.reshape(-1, 3)[valid[:: 1 + len(valid) // 5000]], [10, 90], axis=0)
-        extent = float((high - low).max())
-        if extent > MAX_EXTENT:
+        sample = self.xyz.reshape(-1, 3)[valid[sample_indices(len(valid))]]
+        size = extent(sample)
+        advice = "give the metres per unit as --scale (in Python, scale), or for depth as depth_scale (--depth-scale)"
+        if size > MAX_EXTENT:
             raise CloudError(
-                f"the scene's extent is {extent:,.0f} m, over the limit of {MAX_EXTENT:.0f} m: "
-                "if it is in millimetres, scale it to metres; if not, crop it"
+                f"the scene's extent is {size:,.0f} m, over the limit of {MAX_EXTENT:.0f} m: "
+                f"if it is in millimetres, {advice}, which is then 0.001; if it is in metres, crop it"
             )
-        if extent < MIN_EXTENT:
-            raise CloudError(f"the scene's extent is only {extent:.2g} m: check that the cloud is scaled to metres")
+        if (rounding := _rounding(sample)) > _MAX_ROUNDING:
+            raise CloudError(
+                f"the cloud lies so far from its origin that float32 has a precision of only {rounding:.2g} m: "
+                "export it again as doubles, or shifted to a nearby origin"
+            )
+        if size < MIN_EXTENT:
+            raise CloudError(f"the scene's extent is only {size:.2g} m: if it is not in metres, {advice}")
+
+    def _sample(self) -> np.ndarray:
+        """A few thousand of the points that have depth, as doubles."""
+        with np.errstate(invalid="ignore"):
+            sample = self.xyz[np.unravel_index(sample_indices(len(self)), self.shape)].astype(np.float64)
+        return sample[_has_depth(sample)]
+
+    def _has_one_colour(self) -> bool:
+        """Whether all the points with depth have the same colour. A sample settles it for nearly every cloud."""
+        if self.rgb is None:
+            return False
+        for part in (self.select(sample_indices(len(self))), self):
+            colours = part.rgb_or_black().reshape(-1, 3)[part.valid()]
+            if (colours != colours[:1]).any():
+                return False
+        return len(colours) >= MIN_POINTS
+
+
+def _rounding(sample: np.ndarray) -> float:
+    """The step between neighbouring coordinates, on the worst axis whose values have been rounded to float32."""
+    single = sample.astype(np.float32)
+    rounded = (single == sample).all(0)
+    return float((np.spacing(np.median(np.abs(single), axis=0)) * rounded).max())
 
 
 @kernel("xyz: N 3")

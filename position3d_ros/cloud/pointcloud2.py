@@ -16,7 +16,7 @@ _USED_FIELDS = {"x", "y", "z", "rgb", "rgba", "r", "g", "b", "red", "green", "bl
 def decode(message: Any, max_points: int = MAX_POINTS) -> PointCloud:
     """The message's points, organised if it has several rows and columns."""
     records = view_records(message, max_points)
-    return PointCloud(coordinates(records), colours(records))
+    return PointCloud.from_recorded(coordinates(records), colours(records))
 
 
 def view_records(message: Any, max_points: int) -> np.ndarray:

@@ -7,12 +7,23 @@ from typing import BinaryIO
 
 import numpy as np
 
+from position3d_ros.cloud.colours import to_bytes
 from position3d_ros.errors import CloudError
 from position3d_ros.limits import check_point_count
 
 _MAX_HEADER_LINES = 2000
 _MAX_LINE_BYTES = 1 << 14
-_CHANNEL_NAMES = (("r", "g", "b"), ("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"))
+_CHANNEL_NAMES = (
+    ("r", "g", "b"),
+    ("rf", "gf", "bf"),
+    ("red", "green", "blue"),
+    ("diffuse_red", "diffuse_green", "diffuse_blue"),
+)
+_PACKED_NAMES = ("rgb", "rgba")
+_SPLAT_NAMES = ("f_dc_0", "f_dc_1", "f_dc_2")
+_HARMONIC = 0.5 / np.sqrt(np.pi)  # the spherical harmonic of degree 0
+_LEAST_OPACITY = -3.0  # as a logit, so 5%; fainter splats float in the air and are no surface
+_SINGLE_REACH = 1000.0  # float32 holds coordinates up to this to a tenth of a thousandth
 
 
 def header_lines(file: BinaryIO) -> Iterator[list[str]]:
@@ -36,8 +47,9 @@ def read_records(file: BinaryIO, dtype: np.dtype, count: int, max_points: int, t
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about a file without rows, which is reported below
             try:
-                rows = islice(filter(bytes.strip, file), count)
-                records = np.loadtxt(rows, doubles, ndmin=1, encoding="latin-1").astype(dtype)
+                # Spaces part the numbers, so a comma can only be a locale's decimal point.
+                rows = (line.replace(b",", b".") for line in islice(filter(bytes.strip, file), count))
+                records = _narrowed(np.loadtxt(rows, doubles, ndmin=1, encoding="latin-1"), dtype)
             except ValueError as error:
                 raise ValueError(
                     f"it is truncated, or does not match its header: {str(error).split(';')[0]}"
@@ -52,36 +64,64 @@ def read_records(file: BinaryIO, dtype: np.dtype, count: int, max_points: int, t
     return records
 
 
+def _narrowed(records: np.ndarray, declared: np.dtype) -> np.ndarray:
+    """Doubles in their declared types, except where the text holds more digits than those would keep."""
+
+    def kind(name: str) -> np.dtype:
+        far = name in ("x", "y", "z") and (np.abs(records[name]) > _SINGLE_REACH).any()
+        return records.dtype[name] if far or name in _PACKED_NAMES else declared[name]
+
+    return records.astype([(name, kind(name)) for name in declared.names or ()])
+
+
 def coordinates(records: np.ndarray) -> np.ndarray:
     """The x, y and z fields as [..., 3], in the machine's byte order."""
     names = records.dtype.names or ()
     if not {"x", "y", "z"} <= set(names):
         raise CloudError(f"the cloud needs fields x, y and z, but has: {', '.join(names)[:200] or 'none'}")
-    return np.stack([records[axis] for axis in "xyz"], axis=-1)
+    xyz = _stacked(records, ("x", "y", "z"))
+    if {"opacity", *_SPLAT_NAMES} <= set(names):
+        return np.where(records["opacity"][..., None] < _LEAST_OPACITY, np.nan, xyz)
+    return xyz
 
 
 def colours(records: np.ndarray) -> np.ndarray | None:
-    """The colours as uint8 [..., 3], from a packed field or from separate ones; None if there are none."""
+    """The colours as uint8 [..., 3], from splats, a packed field or separate ones; None if there are none."""
     names = set(records.dtype.names or ())
-    for name in ("rgb", "rgba"):
+    if names >= set(_SPLAT_NAMES):
+        return to_bytes((0.5 + _HARMONIC * _stacked(records, _SPLAT_NAMES)).clip(0, 1))
+    for name in _PACKED_NAMES:
         if name in names:
-            packed = records[name]
-            if packed.dtype.itemsize != 4:
-                raise CloudError(f"the packed colour field {name!r} must have 4 bytes, not {packed.dtype.itemsize}")
-            # A float's bits may spell NaN, which a cast would destroy.
-            bits = packed.view(packed.dtype.byteorder + "u4")
+            if records.dtype[name].itemsize < 4:
+                raise CloudError(f"the packed colour field {name!r} must have 4 bytes, not {records[name].itemsize}")
+            bits = _packed_bits(records[name])
             return np.stack([(bits >> shift).astype(np.uint8) for shift in (16, 8, 0)], axis=-1)
     for channels in _CHANNEL_NAMES:
         if names >= set(channels):
-            return _to_bytes(np.stack([records[channel] for channel in channels], axis=-1))
+            return to_bytes(_stacked(records, channels))
     return None
 
 
-def _to_bytes(rgb: np.ndarray) -> np.ndarray:
-    """Separate channels run to 1 (floats), to 255 or to 65535."""
-    if rgb.dtype == np.uint8:
-        return rgb
-    values = np.nan_to_num(rgb.astype(np.float32), posinf=0)
-    top = values.max(initial=0)
-    full = 1 if rgb.dtype.kind == "f" and top <= 1.001 else 255 if top <= 255 else 65535
-    return np.rint(values.clip(0, full) * (255 / full)).astype(np.uint8)
+def _stacked(records: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    return np.stack([records[name] for name in names], axis=-1)
+
+
+def _packed_bits(packed: np.ndarray) -> np.ndarray:
+    """The integers 0xAARRGGBB. PCL keeps their bits in a float, but many writers convert the number instead.
+
+    As bits, a colour is a tiny fraction, a huge number or NaN, so whole numbers in the range of 32 bits were converted.
+    """
+    if packed.dtype.kind != "f":
+        return packed
+    with np.errstate(all="ignore"):
+        # The middle row settles it for nearly every live cloud.
+        for values in (packed[len(packed) // 2 :][:1], packed):
+            known = values[~np.isnan(values)]
+            if not ((known == np.rint(known)) & (known >= -(2**31)) & (known <= 2**32)).all():
+                break
+        else:
+            if known.any():
+                return np.nan_to_num(packed).astype(np.int64).clip(max=2**32 - 1)
+        # A float's bits may spell NaN, which a cast would destroy.
+        single = packed if packed.dtype.itemsize == 4 else packed.astype(np.float32)
+    return single.view(single.dtype.byteorder + "u4")

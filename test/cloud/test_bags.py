@@ -5,8 +5,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from position3d_ros import CloudError, PointCloud
 from position3d_ros.cli.main import main
-from position3d_ros.cloud.bags import read_bag
 from position3d_ros.cloud.images import decode_images
+from position3d_ros.cloud.io.bags import read_bag
 from position3d_ros.cloud.pointcloud2 import pack
 
 STORE = get_typestore(Stores.ROS2_JAZZY)

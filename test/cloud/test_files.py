@@ -113,7 +113,7 @@ def test_text_files_as_editors_save_them(tmp_path, save):
         ("a.pcd", None, "No such file"),
         ("a.pcd", b"", "header lacks"),
         ("a.ply", b"\x89PNG", "no PLY header"),
-        ("a.las", b"", "only .pcd and .ply"),
+        ("a.e57", b"", "only .pcd and .ply"),
     ],
 )
 def test_unreadable_files(tmp_path, name, content, cause):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from position3d_ros.cloud.files import read_fields
+from position3d_ros.cloud.io.files import read_fields
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.records import colours, coordinates
 from position3d_ros.data.dataset import Instance, LabelledScene, Sentence

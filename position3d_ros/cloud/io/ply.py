@@ -1,5 +1,6 @@
 """The vertices of PLY files. Faces are never read, so no flaw in them can spoil the points."""
 
+from itertools import takewhile
 from typing import BinaryIO
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from position3d_ros.cloud.records import header_lines, read_records
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_TEXTURE = ["comment", "texturefile"]
 _OLD_TYPE_NAMES = {
     "char": "i1",
     "uchar": "u1",
@@ -36,6 +38,12 @@ def read_ply(file: BinaryIO, max_points: int) -> np.ndarray:
         if element == "vertex":
             break
     return records
+
+
+def texture_names(file: BinaryIO) -> list[str]:
+    """The pictures that the header names as the mesh's textures."""
+    header = takewhile(lambda words: words != ["end_header"], header_lines(file))
+    return [" ".join(words[2:]) for words in header if [word.lower() for word in words[:2]] == _TEXTURE]
 
 
 def _read_header(file: BinaryIO) -> tuple[str, dict[str, tuple[int, list[list[str]]]]]:

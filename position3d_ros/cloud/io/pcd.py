@@ -29,7 +29,7 @@ def read_pcd(file: BinaryIO, max_points: int) -> tuple[np.ndarray, np.ndarray | 
     if min(height, width) > 1 and height * width == count:
         records = records.reshape(height, width)
     # Most tools write the origin whatever the truth, so only another position says anything.
-    position = np.array(header.get("VIEWPOINT", [])[:3], float)
+    position = np.array([word.replace(",", ".") for word in header.get("VIEWPOINT", [])[:3]], float)
     return records, position if position.any() else None
 
 

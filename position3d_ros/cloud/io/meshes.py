@@ -1,0 +1,50 @@
+"""The vertices of OBJ, glTF and textured PLY files, each with the colour that it is drawn in."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from position3d_ros.cloud.io.pictures import check_picture
+from position3d_ros.cloud.io.tables import count_occurrences
+from position3d_ros.cloud.records import check_declared_count
+from position3d_ros.limits import check_point_count
+
+_UNPAINTED = 160  # the grey of a part that has no colour, beside parts that have
+
+
+def read_mesh(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Every part is placed by its node's transform. Only files in the mesh's own folder are opened."""
+    import trimesh
+
+    if path.suffix.lower() == ".obj":
+        check_point_count(count_occurrences(path, b"\nv ", max_points), max_points)
+    with path.open("rb") as file:
+        resolver = trimesh.resolvers.FilePathResolver(str(path))
+        scene = trimesh.load_scene(file, path.suffix.lower()[1:], resolver, process=False, fix_texture=False)
+    placed = [(pose, scene.geometry[name]) for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)]
+    # A path is lines, such as a drawing of the cameras.
+    parts = [(pose, part) for pose, part in placed if isinstance(part, trimesh.Trimesh | trimesh.PointCloud)]
+    check_declared_count(sum(len(part.vertices) for _, part in parts), max_points)
+    xyz = [trimesh.transform_points(part.vertices, pose) for pose, part in parts]
+    rgb = [np.broadcast_to(_colours(part.visual), (len(part.vertices), 3)) for _, part in parts]
+    return np.concatenate(xyz), np.concatenate(rgb).astype(np.uint8)
+
+
+def _colours(visual: Any) -> np.ndarray:
+    """One colour [3] for the whole part, or one for each vertex [N, 3]."""
+    from trimesh.visual.color import to_rgba, uv_to_color
+
+    if visual.kind != "texture":
+        painted = visual.kind is not None and len(visual.vertex_colors)
+        return np.asarray(visual.vertex_colors)[:, :3] if painted else np.full(3, _UNPAINTED)
+    material = visual.material
+    picture = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
+    # trimesh stands a picture of its own, which has no format, in for a texture that is missing.
+    if picture is not None and picture.format and visual.uv is not None:
+        check_picture(picture)
+        uv = np.nan_to_num(visual.uv)
+        return uv_to_color(np.where((uv < 0) | (uv > 1), uv % 1, uv), picture)[:, :3]
+    if "color" in visual.vertex_attributes:
+        return to_rgba(visual.vertex_attributes["color"])[:, :3]
+    return np.asarray(material.main_color)[:3]
