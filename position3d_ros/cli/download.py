@@ -10,6 +10,8 @@ from position3d_ros.nn.pretrained import MINILM, SIGLIP
 
 def run(options: Namespace) -> None:
     if options.to is None:
+        for encoder in (SIGLIP, MINILM):
+            encoder.mend()
         Watch(Grounder(device="cpu")).warm_up()  # which also compiles the kernels
         print("This machine is ready, and needs no network from now on.")
         return

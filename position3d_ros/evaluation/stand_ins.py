@@ -14,7 +14,7 @@ from position3d_ros.models.loading import PAPERS, RUN_FILE, RUN_VERSION
 from position3d_ros.models.voxel.model import NETWORK_FILE
 from position3d_ros.models.voxel.network import TEXT_FOLDER
 from position3d_ros.nn.checkpoints import save_network
-from position3d_ros.nn.pretrained import MINILM, SIGLIP, loading
+from position3d_ros.nn.pretrained import MINILM, SIGLIP, UNPINNED_FILE, loading
 
 _MINILM_SHAPE = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 
@@ -24,6 +24,7 @@ def use_random_encoders(folder: Path, sentences: Iterable[str]) -> None:
     torch.manual_seed(0)
     for encoder, model in ((SIGLIP, SiglipModel(SiglipConfig())), (MINILM, BertModel(BertConfig(**_MINILM_SHAPE)))):
         _save(model, folder / encoder.variable, sentences)
+        (folder / encoder.variable / UNPINNED_FILE).touch()
         os.environ[encoder.variable] = str(folder / encoder.variable)
 
 

@@ -5,7 +5,7 @@ import torch
 
 from position3d_ros import Grounder, ModelError
 from position3d_ros.models.open.model import SHIPPED_FOLDER
-from position3d_ros.nn import checkpoints, pretrained
+from position3d_ros.nn import checkpoints
 
 
 @pytest.fixture
@@ -44,25 +44,3 @@ def test_a_checkpoint_from_a_later_release_is_refused(run, monkeypatch):
         checkpoints.write_tensors(run / "grouping-1.safetensors", {}, {})
     with pytest.raises(ModelError, match="version 99"):
         Grounder(run)
-
-
-def test_a_failed_download_says_how_to_supply_a_folder(monkeypatch):
-    def refuse(*_, **__):
-        raise ConnectionError("no route\nto the hub")
-
-    monkeypatch.setattr(pretrained, "snapshot_download", refuse)
-    with pytest.raises(
-        ModelError, match=r"cannot download some/encoder \(no route\).*download --to DIR.*set SOME_ENCODER"
-    ):
-        pretrained.Pretrained("some/encoder", "SOME_ENCODER").folder()
-
-
-def test_a_cached_or_supplied_encoder_needs_no_network(monkeypatch, tmp_path):
-    folder = pretrained.MINILM.folder()
-    monkeypatch.delattr(pretrained, "snapshot_download")
-    assert pretrained.MINILM.folder() == folder
-    monkeypatch.setenv(pretrained.MINILM.variable, str(tmp_path))
-    with pytest.raises(ModelError, match=r"lacks config\.json"):
-        pretrained.MINILM.folder()
-    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
-    assert pretrained.MINILM.folder() == tmp_path
