@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
-from position3d_ros.models.loading import load_model
+from position3d_ros.models.device_check import load_checked
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import Result, decide
-from position3d_ros.nn.devices import choose_device
+from position3d_ros.nn.replay import capture_failure
 from position3d_ros.nn.threads import one_blas_thread
 from position3d_ros.scene.detections import Detections
 from position3d_ros.scene.scan import Superpoints
@@ -23,7 +23,8 @@ class Grounder:
     """Finds the objects that sentences mean.
 
     model: a model's name, or a training run's folder.
-    device: "auto", "cpu", "cuda" or "cuda:N".
+    device: "auto", "cpu", "cuda" or "cuda:N". A GPU must first answer on a built-in scene as the CPU does. If it does
+    not, "auto" serves from the CPU, and "cuda" raises ModelError. The attribute `device` is the one in use.
     """
 
     def __init__(
@@ -33,10 +34,13 @@ class Grounder:
         max_points: int = MAX_POINTS,
         max_characters: int = MAX_CHARACTERS,
     ) -> None:
-        self.device = choose_device(device)
-        self.device_note = ""  # why it serves from the CPU or runs eagerly, if it does
-        self.model = load_model(model, self.device)
+        self.model, self.device, self._fallback_note = load_checked(model, device)
         self.max_points, self.max_characters = max_points, max_characters
+
+    @property
+    def device_note(self) -> str:
+        """Why it serves from the CPU in spite of a GPU, or why the GPU runs eagerly. It is empty when all is well."""
+        return capture_failure() if self.device.type == "cuda" else self._fallback_note
 
     def encode(
         self, cloud: PointCloud, frames: Sequence[PosedFrame] = (), superpoints: Superpoints | None = None

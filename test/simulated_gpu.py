@@ -2,10 +2,12 @@
 
 Tensors say that they are on cuda:0, and compute on the CPU. As on a real one, they do not mix with the host's, half
 precision is rounded, and a graph replays the same operations on the same memory and refuses to record what waits for
-the device. It knows nothing of CUDA's own kernels, of streams, or of speed.
+the device. A failed capture leaves behind what it does in torch 2.6. It knows nothing of CUDA's own kernels, of the
+order of work on streams, or of speed.
 """
 
 import ctypes
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -49,11 +51,15 @@ class OnGpu(torch.Tensor):
 
 class Graph:
     recording = None
+    # What a capture sets, and only a capture that ends well resets.
+    stream, pools, generator_is_capturing = None, frozenset(), False
 
     def __init__(self):
         self.steps = []
 
     def replay(self):
+        if Graph.generator_is_capturing:
+            raise RuntimeError("Offset increment outside graph capture encountered unexpectedly")
         for operation, arguments, options, outputs in self.steps:
             results = compute(operation, arguments, options)
             for output, result in zip(tree_leaves(outputs), tree_leaves(results), strict=True):
@@ -62,12 +68,27 @@ class Graph:
 
 
 @contextmanager
-def record(graph, **_):
-    Graph.recording = graph
+def record(graph, pool, stream, **_):
+    if Graph.pools:
+        raise RuntimeError("captures_underway.empty() INTERNAL ASSERT FAILED")
+    before, Graph.stream = Graph.stream, stream
+    Graph.recording, Graph.pools, Graph.generator_is_capturing = graph, {pool}, True
+    try:
+        yield
+    except RuntimeError as error:
+        raise RuntimeError("CUDA error: operation failed due to a previous error during capture") from error
+    finally:
+        Graph.recording = None
+    Graph.stream, Graph.pools, Graph.generator_is_capturing = before, set(), False
+
+
+@contextmanager
+def on_stream(stream):
+    before, Graph.stream = Graph.stream, stream
     try:
         yield
     finally:
-        Graph.recording = None
+        Graph.stream = before
 
 
 def compute(operation, arguments, options):
@@ -75,8 +96,23 @@ def compute(operation, arguments, options):
         return operation(*arguments, **options)
     # A GPU sums in float32, and so a CPU is fast enough.
     assert all(x.dtype in (torch.half, torch.bool) for x in arguments if torch.is_tensor(x)), f"{operation} mixes types"
-    widened = tree_map_only(torch.Tensor, lambda x: x.float() if x.dtype == torch.half else x, (arguments, options))
-    return operation(*widened[0], **widened[1]).half()
+    wide = tree_map_only(torch.Tensor, widened, (arguments, options))
+    return operation(*wide[0], **wide[1]).half()
+
+
+_wide_weights = {}
+
+
+def widened(x):
+    """Widening a weight takes longer than a product with it, so that is done once."""
+    if x.dtype != torch.half:
+        return x
+    if x.is_inference() or x.ndim != 2 or min(x.shape) < 384:
+        return x.float()
+    key = x.data_ptr(), x.shape, x.stride(), x._version
+    if key not in _wide_weights:
+        _wide_weights[key] = x, x.float()  # while `x` is kept, no other tensor gets its address
+    return _wide_weights[key][1]
 
 
 def dispatch(operation, arguments, options):
@@ -125,9 +161,17 @@ def pytest_configure():
     torch._C._set_only_lift_cpu_tensors(True)
     torch.__future__.set_overwrite_module_params_on_conversion(True)
     pretended = {"is_available": True, "device_count": 1, "current_device": 0, "_lazy_init": None, "synchronize": None}
-    pretended |= {"device": nullcontext(), "stream": nullcontext(), "current_stream": Mock()}
+    pretended |= {"device": nullcontext(), "current_stream": Mock()}
+    pretended |= {"graph_pool_handle": (0, 1), "get_device_name": "a simulated GPU"}
     vars(torch.cuda).update({name: lambda *_, value=value: value for name, value in pretended.items()})
     vars(torch.cuda).update(CUDAGraph=Graph, graph=record, Stream=Mock, is_current_stream_capturing=lambda: False)
+    torch.cuda.stream = on_stream
+    torch._C._cuda_endAllocateToPool = lambda _, pool: Graph.pools.remove(pool)
+    torch._C._cuda_releasePool = lambda *_: None
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each start on a GPU collects garbage, which need not go through all that has been imported
 
 
 @pytest.fixture(autouse=True)
@@ -135,5 +179,6 @@ def simulated(monkeypatch):
     threads = partial(ThreadPoolExecutor, initializer=lambda: Device().__enter__())  # a mode is its thread's own
     for module in ("graph", "looks"):
         monkeypatch.setattr(f"position3d_ros.scene.{module}.ThreadPoolExecutor", threads)
+    monkeypatch.setattr("position3d_ros.nn.replay._failures", [])
     with Device():
         yield

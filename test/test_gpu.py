@@ -1,8 +1,10 @@
 """The GPU path beside the CPU's. None of this needs a download, unless the real encoders are here already."""
 
+import json
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +13,27 @@ import torch
 from support import iou, needs_gpu
 from torch.nn import functional as F
 
-from position3d_ros import Grounder, Watch
+from position3d_ros import Grounder, ModelError, Watch
+from position3d_ros.cli import doctor
+from position3d_ros.cli.main import main
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.evaluation.stand_ins import untrained_run, use_random_encoders
 from position3d_ros.geometry.voxels import overlap
+from position3d_ros.models import device_check
+from position3d_ros.models.check_scene import check_cloud
+from position3d_ros.models.loading import PAPERS, RUN_FILE, RUN_VERSION
+from position3d_ros.models.position3d.network import Position3D
+from position3d_ros.models.voxel.model import NETWORK_FILE
+from position3d_ros.nn.checkpoints import save_network
 from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.nn.pretrained import MINILM, SIGLIP
-from position3d_ros.nn.replay import Replayed
+from position3d_ros.nn.pretrained import MINILM, SIGLIP, UNPINNED_FILE
+from position3d_ros.nn.replay import Replayed, capture_failure
 from position3d_ros.nn.sparse.layers import BACKEND_VARIABLE
+from position3d_ros.training.recipes import settings
 
 SENTENCES = ["the red mug", "the mug left of the bowl", "the bottle", "the banana nearest the ball"]
+simulated_only = pytest.mark.skipif("simulated_gpu" not in sys.modules, reason="it would spoil a real GPU's state")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")
@@ -75,15 +87,118 @@ def test_a_replay_takes_new_inputs_and_leaves_old_outputs_alone():
     assert len(calls) == 4  # each shape's first time, and for one of them a warm-up and the recording
 
 
-@pytest.mark.skipif("simulated_gpu" not in sys.modules, reason="a failed recording may spoil a real GPU's state")
+@simulated_only
 @pytest.mark.parametrize(
     "wait", [lambda x: x * float(x.sum()), lambda x: x[x > 0], lambda x: x + torch.ones(2).to(x), torch.Tensor.cpu]
 )
-def test_the_simulation_refuses_what_cuda_would(wait):
-    replayed, x = Replayed(wait), torch.ones(2).to("cuda:0")
-    replayed(x)
-    with pytest.raises(RuntimeError, match="waits for the device"):
-        replayed(x)
+def test_what_cuda_would_refuse_to_capture_runs_eagerly_and_spoils_nothing(wait, caplog):
+    earlier, replayed, x = Replayed(torch.neg), Replayed(wait), torch.ones(2).to("cuda:0")
+    earlier(x), earlier(x)
+    for scale in (1, 2, 3):
+        assert replayed(scale * x).tolist() == wait(scale * x).tolist()
+    assert "waits for the device" in capture_failure() and caplog.messages == [capture_failure()]
+    assert earlier(2 * x).tolist() == [-2, -2]
+    state = sys.modules["simulated_gpu"].Graph
+    assert state.stream is None and not state.pools and not state.generator_is_capturing
+
+
+@pytest.fixture(scope="module")
+def small_run(text_encoder, tmp_path_factory):
+    """An untrained Position3D that loads at once."""
+    folder, config = tmp_path_factory.mktemp("small"), settings("position3d", "small", {}, {})[0]
+    (folder / text_encoder.name).symlink_to(text_encoder)
+    torch.manual_seed(0)
+    save_network(folder / NETWORK_FILE, PAPERS["position3d"][0](config, folder), config)
+    (folder / RUN_FILE).write_text(json.dumps({"version": RUN_VERSION, "model": "position3d"}))
+    return folder
+
+
+def spoil(monkeypatch, change):
+    """Pass Position3D's confidences on a GPU through `change`."""
+    answers = Position3D.padded_answers
+
+    def spoilt(*arguments):
+        ((masks, confidence),) = answers(*arguments)
+        return [(masks, change(confidence) if confidence.is_cuda else confidence)]
+
+    monkeypatch.setattr(Position3D, "padded_answers", spoilt)
+
+
+def no_kernel(_):
+    raise RuntimeError("CUDA error: no kernel image is available\nfor execution on the device")
+
+
+def test_a_start_on_the_cpu_checks_nothing(small_run, monkeypatch):
+    monkeypatch.delattr(device_check, "answer_on_cpu")
+    assert Grounder(small_run, "cpu").device_note == ""
+
+
+@needs_gpu
+def test_a_sound_gpu_serves_from_graphs_and_the_cpus_copy_is_freed_first(small_run, monkeypatch):
+    load, loaded = device_check.load_model, []
+
+    def watched(*arguments):
+        assert not any(model() for model in loaded)
+        loaded.append(weakref.ref(model := load(*arguments)))
+        return model
+
+    monkeypatch.setattr(device_check, "load_model", watched)
+    grounder = Grounder(small_run)
+    assert (str(grounder.device), grounder.device_note, len(loaded)) == ("cuda:0", "", 2)
+    assert recorded(grounder.model._replayed)
+
+
+@simulated_only
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(no_kernel, "no kernel image"), (lambda x: x + 1, "differ from"), (lambda x: x * torch.nan, "not finite")],
+)
+def test_a_gpu_that_fails_or_disagrees_is_left_by_auto_and_refused_by_cuda(
+    small_run, change, cause, monkeypatch, caplog
+):
+    spoil(monkeypatch, change)
+    with pytest.raises(ModelError, match=f"^cuda:0 failed its start-up check: .*{cause}.*cpu or auto$"):
+        Grounder(small_run, "cuda")
+    grounder = Grounder(small_run)
+    assert grounder.device.type == "cpu" and caplog.messages == [grounder.device_note]
+    assert grounder.device_note.startswith("serving from the CPU") and cause in grounder.device_note
+    grounder.warm_up()
+
+
+@simulated_only
+def test_a_graph_that_replays_wrongly_is_caught_and_doctor_says_so(small_run, monkeypatch, capsys):
+    error, replay = torch.zeros(1).to("cuda:0"), torch.cuda.CUDAGraph.replay
+    spoil(monkeypatch, lambda confidence: confidence + error)
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: (error.fill_(1), replay(graph)))
+    monkeypatch.setattr(doctor, "_ros", lambda _: ())
+    assert main(["doctor", "--model", str(small_run)]) == 0
+    assert "answers on cpu, without a network\nwarn  device: serving from the CPU, since" in capsys.readouterr().out
+
+
+@simulated_only
+@pytest.mark.parametrize("at_start", [True, False])
+def test_a_gpu_whose_capture_fails_serves_eagerly(small_run, at_start, monkeypatch):
+    grounder = None if at_start else Grounder(small_run, "cuda")
+    spoil(monkeypatch, lambda confidence: confidence + 0 * float(confidence.sum()))
+    grounder = grounder or Grounder(small_run, "cuda")
+    assert bool(grounder.device_note) == at_start
+    scene = grounder.encode(check_cloud())
+    first, second = (grounder.predict(scene, "the ball " * 10).confidence for _ in range(2))
+    assert np.array_equal(first, second)
+    assert grounder.device.type == "cuda" and grounder.device_note.startswith("cuda:0 runs eagerly")
+
+
+@needs_gpu
+def test_the_check_records_every_graph_and_notices_a_wrong_image_encoder(grounders, monkeypatch):
+    cpu, gpu = (grounder.model for grounder in grounders)
+    assert recorded(gpu._read) and recorded(gpu._decode)
+    if (SIGLIP.folder() / UNPINNED_FILE).exists():
+        return  # random encoders find any number of phrases, and tell no picture from another
+    assert recorded(gpu.image_encoder._read_whole)
+    images = gpu.image_encoder.images
+    monkeypatch.setattr(gpu.image_encoder, "images", lambda *arguments: images(*arguments).roll(1, 1))
+    with pytest.raises(ModelError, match="differ from the CPU's"):
+        device_check.check(gpu, device_check.answer_on_cpu(cpu))
 
 
 @needs_gpu

@@ -25,6 +25,7 @@ from position3d_ros.nn.devices import choose_device
 
 def run(options: Namespace) -> None:
     clouds, device = {str(path): PointCloud.read(path) for path in options.clouds}, choose_device(options.device)
+    options.device = str(device)  # "auto" could fall back to the CPU, whose times would go under the GPU's name
     if options.unet:
         points = {label: cloud.select(cloud.valid()).xyz for label, cloud in clouds.items()} or {
             "room": furnished_room()

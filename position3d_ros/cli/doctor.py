@@ -33,7 +33,10 @@ def run(options: Namespace) -> None:
 
 def _device() -> Iterator[Finding]:
     if torch.cuda.is_available():
-        yield "ok", "device", f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
+        try:
+            yield "ok", "device", f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
+        except RuntimeError as error:
+            yield "warn", "device", f"torch {torch.__version__} sees a GPU, but cannot open it: {first_line(error)}"
     elif shutil.which("nvidia-smi"):
         advice = "install the CUDA build that suits the driver (pytorch.org, or NVIDIA's for a Jetson)"
         yield "warn", "device", f"there is an NVIDIA driver, but torch {torch.__version__} sees no GPU: {advice}"
@@ -43,8 +46,8 @@ def _device() -> Iterator[Finding]:
 
 def _model(options: Namespace) -> Iterator[Finding]:
     try:
-        missing = [encoder.name for encoder in (SIGLIP, MINILM) if options.model == NAME and not encoder.local_folder()]
-        if missing:
+        encoders = (SIGLIP, MINILM) if options.model == NAME else ()
+        if missing := [encoder.name for encoder in encoders if not encoder.local_folder(thorough=True)]:
             yield "FAIL", "model", f"this machine lacks {' and '.join(missing)}: run `position3d download`"
             return
         grounder = Grounder(options.model, options.device)
@@ -53,6 +56,8 @@ def _model(options: Namespace) -> Iterator[Finding]:
         yield "FAIL", "model", first_line(error) if isinstance(error, RuntimeError) else str(error)
     else:
         yield "ok", "model", f"{options.model} answers on {grounder.device}, without a network"
+        if grounder.device_note:
+            yield "warn", "device", grounder.device_note
 
 
 def _extras() -> Iterator[Finding]:

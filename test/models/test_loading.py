@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from position3d_ros import Grounder, ModelError
+from position3d_ros.models.check_scene import SENTENCES, check_cloud
 from position3d_ros.models.open.model import SHIPPED_FOLDER
 from position3d_ros.nn import checkpoints
 
@@ -44,3 +45,9 @@ def test_a_checkpoint_from_a_later_release_is_refused(run, monkeypatch):
         checkpoints.write_tensors(run / "grouping-1.safetensors", {}, {})
     with pytest.raises(ModelError, match="version 99"):
         Grounder(run)
+
+
+def test_each_sentence_of_the_gpu_check_finds_another_thing(grounder):
+    scene = grounder.encode(check_cloud())
+    places = [found.centroid[0] for text in SENTENCES for found in grounder.ground(scene, text).objects]
+    assert places == pytest.approx([0, 0.12, -0.12], abs=0.02)

@@ -4,6 +4,9 @@ Features are [N, C], a row for each voxel. A strided convolution and its inverse
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,11 +20,13 @@ from position3d_ros.errors import ModelError
 from position3d_ros.nn.sparse.grid import Grid
 
 BACKEND_VARIABLE = "POSITION3D_SPARSE_BACKEND"
+_in_torch = ContextVar("in_torch", default=False)
 
 
 def backend(device: torch.device) -> ModuleType:
     """spconv on CUDA where a CUDA build of it is installed, else torch, unless BACKEND_VARIABLE names one."""
-    name = os.environ.get(BACKEND_VARIABLE) or ("spconv" if device.type == "cuda" and has_cuda_spconv() else "torch")
+    asked = "torch" if _in_torch.get() else os.environ.get(BACKEND_VARIABLE)
+    name = asked or ("spconv" if device.type == "cuda" and has_cuda_spconv() else "torch")
     if name not in ("torch", "spconv"):
         raise ModelError(f"{BACKEND_VARIABLE} must be torch or spconv, not {name!r}")
     if name == "spconv" and not find_spec("spconv"):
@@ -29,6 +34,16 @@ def backend(device: torch.device) -> ModuleType:
     if name == "spconv" and device.type == "cpu" and torch.get_num_threads() > 1:
         raise ModelError("on a CPU, spconv gives wrong results with more than one thread; set OMP_NUM_THREADS=1")
     return import_module(f"position3d_ros.nn.sparse.{name}_backend")
+
+
+@contextmanager
+def torch_backend_only() -> Iterator[None]:
+    """For this thread, whatever BACKEND_VARIABLE says."""
+    token = _in_torch.set(True)
+    try:
+        yield
+    finally:
+        _in_torch.reset(token)
 
 
 @cache
