@@ -96,23 +96,8 @@ def compute(operation, arguments, options):
         return operation(*arguments, **options)
     # A GPU sums in float32, and so a CPU is fast enough.
     assert all(x.dtype in (torch.half, torch.bool) for x in arguments if torch.is_tensor(x)), f"{operation} mixes types"
-    wide = tree_map_only(torch.Tensor, widened, (arguments, options))
-    return operation(*wide[0], **wide[1]).half()
-
-
-_wide_weights = {}
-
-
-def widened(x):
-    """Widening a weight takes longer than a product with it, so that is done once."""
-    if x.dtype != torch.half:
-        return x
-    if x.is_inference() or x.ndim != 2 or min(x.shape) < 384:
-        return x.float()
-    key = x.data_ptr(), x.shape, x.stride(), x._version
-    if key not in _wide_weights:
-        _wide_weights[key] = x, x.float()  # while `x` is kept, no other tensor gets its address
-    return _wide_weights[key][1]
+    widened = tree_map_only(torch.Tensor, lambda x: x.float() if x.dtype == torch.half else x, (arguments, options))
+    return operation(*widened[0], **widened[1]).half()
 
 
 def dispatch(operation, arguments, options):
