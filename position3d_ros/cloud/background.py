@@ -8,6 +8,7 @@ _LEAST_FAR_PLANE = 8.0  # m; a nearer plane is taken for a wall
 _SAMPLES = 3000
 _LEAST_SHARE = 0.01  # of the points, for a background or for a scene
 _NEIGHBOURS = 10
+_MAX_SPACING = 0.5  # m, to the last of those neighbours in a scene's sample; one in centimetres has more
 _SPARSER = 3.0  # how much wider a background's points are spaced than the scene's, at least
 # Of the points within reach, a scene in metres has at least this share within a quarter of it. A surface in
 # millimetres, or a floor that is too large, has a sixteenth.
@@ -44,7 +45,8 @@ def find_foreground(sample: np.ndarray) -> tuple[np.ndarray, float] | None:
     near, core = ranges < reach, ranges < reach / 4
     if min(core.mean(), 1 - near.mean()) < _LEAST_SHARE or core.sum() < _CORE_SHARE * near.sum():
         return None
-    return (centre, reach) if np.median(spacing[~near]) > _SPARSER * np.median(spacing[core]) else None
+    usual = np.median(spacing[core])
+    return (centre, reach) if usual < min(_MAX_SPACING, np.median(spacing[~near]) / _SPARSER) else None
 
 
 def _far_plane(depths: np.ndarray) -> float:

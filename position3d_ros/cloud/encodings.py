@@ -176,11 +176,14 @@ def _from_yuv(luma: np.ndarray, chroma: np.ndarray) -> np.ndarray:
 
 def _demosaic(mosaic: np.ndarray, tile: str) -> np.ndarray:
     """Bilinear interpolation of a Bayer mosaic, whose first two rows of two pixels have the colours of `tile`."""
+    sites = [np.s_[i // 2 :: 2, i % 2 :: 2, "rgb".index(channel)] for i, channel in enumerate(tile)]
     planes = np.zeros((*mosaic.shape, 3), np.uint16)
-    for place, channel in enumerate(tile):
-        row, column = divmod(place, 2)
-        planes[row::2, column::2, "rgb".index(channel)] = mosaic[row::2, column::2]
+    for site in sites:
+        planes[site] = mosaic[site[:2]]
     planes = np.pad(planes, ((1, 1), (1, 1), (0, 0)), "reflect")
     planes = planes[:-2] + 2 * planes[1:-1] + planes[2:]
     planes = planes[:, :-2] + 2 * planes[:, 1:-1] + planes[:, 2:]
-    return (planes // np.array([4, 8, 4], np.uint16)).astype(np.uint8)
+    rgb = (planes // np.array([4, 8, 4], np.uint16)).astype(np.uint8)
+    for site in sites:
+        rgb[site] = mosaic[site[:2]]
+    return rgb

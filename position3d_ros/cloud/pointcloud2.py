@@ -13,10 +13,20 @@ _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: 
 _USED_FIELDS = {"x", "y", "z", "rgb", "rgba", "r", "g", "b", "red", "green", "blue"}
 
 
-def decode(message: Any, max_points: int = MAX_POINTS) -> PointCloud:
-    """The message's points, organised if it has several rows and columns."""
+def decode(message: Any, max_points: int = MAX_POINTS, scale: float | None = None) -> PointCloud:
+    """The message's points, organised if it has several rows and columns. `scale` is metres per unit."""
     records = view_records(message, max_points)
-    return PointCloud.from_recorded(coordinates(records), colours(records))
+    xyz = coordinates(records)
+    if _has_x_forward(xyz) and "optical" in message.header.frame_id:
+        xyz = np.stack([-xyz[..., 1], -xyz[..., 2], xyz[..., 0]], -1)
+    return PointCloud.from_recorded(xyz, colours(records), scale=scale)
+
+
+def _has_x_forward(xyz: np.ndarray) -> bool:
+    """Gazebo labels such points with the optical frame, in which none can lie behind the camera."""
+    sample = xyz.reshape(-1, 3)[:: 1 + xyz.size // 3001]
+    x, _, z = sample[np.isfinite(sample).all(1) & sample.any(1)].T
+    return bool((x > 0).all() and (z < 0).any())
 
 
 def view_records(message: Any, max_points: int) -> np.ndarray:

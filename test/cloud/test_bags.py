@@ -1,10 +1,16 @@
+from dataclasses import replace
+from io import BytesIO
+
 import numpy as np
 import pytest
-from rosbags.rosbag2 import StoragePlugin, Writer
+from PIL import Image
+from rosbags import rosbag1
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from position3d_ros import CloudError, PointCloud
-from position3d_ros.cli.main import main
+from position3d_ros.cli.inputs import read_input
+from position3d_ros.cli.main import main, parser
 from position3d_ros.cloud.images import decode_images
 from position3d_ros.cloud.io.bags import read_bag
 from position3d_ros.cloud.pointcloud2 import pack
@@ -45,8 +51,11 @@ def info(matrix=K, size=(30, 40)):
     )
 
 
-def record(path, topics, storage=StoragePlugin.MCAP):
-    with Writer(path, version=8, storage_plugin=storage) as bag:
+def record(path, topics, storage=StoragePlugin.MCAP, compression=None):
+    writer = Writer(path, version=8, storage_plugin=storage)
+    if compression:
+        writer.set_compression(CompressionMode[compression], CompressionFormat.ZSTD)
+    with writer as bag:
         for topic, messages in topics.items():
             connection = bag.add_connection(topic, messages[0].__msgtype__, typestore=STORE)
             for message in messages:
@@ -118,3 +127,91 @@ def test_every_image_layout_gives_the_same_cloud():
 def test_bad_images_name_their_cause(colour, camera, cause):
     with pytest.raises(CloudError, match=cause):
         decode_images(image(DEPTH, "16UC1"), camera, colour)
+
+
+def compressed(pixels, label, prefix=b""):
+    Image.fromarray(pixels).save(buffer := BytesIO(), "PNG")
+    return make("CompressedImage", header(0), label, np.frombuffer(prefix + buffer.getvalue(), np.uint8))
+
+
+def in_frame(message, frame):
+    return replace(message, header=header(0, frame))
+
+
+CAMERA = {"/d/depth": [image(DEPTH, "16UC1")], "/d/camera_info": [info()], "/c/image": [image(RGB, "rgb8")]}
+BARE = points(PointCloud(CLOUD.xyz, RGB * 0))
+BAGS = {
+    "compressed": {
+        "/d/depth/compressedDepth": [compressed(DEPTH, "16UC1; compressedDepth png", bytes(12))],
+        "/d/camera_info": [info()],
+        "/c/image/compressed": [compressed(RGB, "rgb8; png compressed bgr8")],
+    },
+    "both transports": CAMERA | {"/c/image/compressed": [compressed(RGB // 2, "png")]},
+    "the picture's info": {name.replace("/d/cam", "/c/cam"): messages for name, messages in CAMERA.items()},
+    "a late picture": CAMERA
+    | {"/d/depth": [image(DEPTH * 2, "16UC1"), image(DEPTH, "16UC1", 9)], "/c/image": [image(RGB, "rgb8", 9)]},
+    "a cloud without colour": CAMERA | {"/points": [BARE]},
+    "unaligned depth too": CAMERA | {"/u/depth": [image(DEPTH * 2, "16UC1", frame="depth_optical")]},
+    "infrared too": CAMERA | {"/ir": [image(DEPTH, "mono16")]},
+    "another camera's picture": CAMERA | {"/rear": [image(RGB // 2, "rgb8", frame="rear")]},
+}
+
+
+@pytest.mark.parametrize("name", BAGS)
+def test_one_camera_needs_no_choice(tmp_path, name):
+    assert same(read_bag(record(tmp_path / "bag", BAGS[name])), CLOUD)
+
+
+def test_a_lidar_or_a_second_picture_needs_a_choice(tmp_path):
+    others = {"/lidar": [in_frame(points(CLOUD), "velodyne")], "/debug": [image(RGB // 2, "rgb8")]}
+    bag = record(tmp_path / "bag", CAMERA | others)
+    with pytest.raises(CloudError, match=r"/lidar, /d/depth \(with --topic"):
+        read_bag(bag)
+    with pytest.raises(CloudError, match=r"/c/image, /debug \(with --color-topic"):
+        read_bag(bag, "/d/depth")
+    assert same(read_bag(bag, colour_topic="/c/image"), CLOUD)
+    assert read_bag(bag, "/d/depth", colour_topic="").rgb is None
+
+
+def test_a_picture_with_another_field_of_view_is_refused(tmp_path):
+    with pytest.raises(CloudError, match="not aligned"):
+        read_bag(record(tmp_path / "bag", CAMERA | {"/c/camera_info": [info(K @ np.diag([1.5, 1.5, 1]))]}))
+
+
+def test_a_bag_takes_a_depth_scale(tmp_path):
+    bag = record(tmp_path / "bag", CAMERA | {"/d/depth": [image(DEPTH * 10, "16UC1")], "/points": [points(CLOUD)]})
+    assert same(read_input(parser().parse_args(["view", str(bag), "--depth-scale", "0.0001"])), CLOUD)
+
+
+@pytest.mark.parametrize("mode", ["FILE", "MESSAGE"])
+@pytest.mark.parametrize("storage", StoragePlugin)
+def test_a_packed_bag_needs_no_metadata(tmp_path, storage, mode):
+    bag = record(tmp_path / "bag", CAMERA, storage, mode)
+    (bag / "metadata.yaml").unlink()
+    assert same(PointCloud.read(bag), CLOUD)
+    assert same(PointCloud.read(next(bag.iterdir())), CLOUD)
+
+
+def test_a_killed_recording_gives_what_was_written_whole(tmp_path):
+    (file,) = record(tmp_path / "bag", {"/points": [points(CLOUD, second) for second in range(80)]}).glob("*.mcap")
+    file.write_bytes(file.read_bytes()[:-100_000])
+    assert same(read_bag(file.parent, at=3), CLOUD)
+
+
+def test_a_split_bag_is_read_across_its_files_but_two_bags_are_not_merged(tmp_path):
+    for name, topics in (("a_0", {"/points": [BARE]}), ("a_1", {"/points": [points(CLOUD, 5)]})):
+        next(record(tmp_path / name, topics).glob("*.mcap")).rename(tmp_path / f"{name}.mcap")
+    assert same(read_bag(tmp_path, at=2), CLOUD)
+    (tmp_path / "a_1.mcap").rename(tmp_path / "b_0.mcap")
+    with pytest.raises(CloudError, match="several bags"):
+        read_bag(tmp_path)
+
+
+def test_a_ros_1_bag(tmp_path):
+    store = get_typestore(Stores.ROS1_NOETIC)
+    with rosbag1.Writer(tmp_path / "a.bag") as bag:
+        for topic, (message,) in CAMERA.items():
+            kind = message.__msgtype__
+            data = STORE.cdr_to_ros1(STORE.serialize_cdr(message, kind), kind)
+            bag.write(bag.add_connection(topic, kind, typestore=store), 10**9, data)
+    assert same(PointCloud.read(tmp_path / "a.bag"), CLOUD)

@@ -16,8 +16,7 @@ from position3d_ros.cloud.images import SAME_MOMENT, base_topic, count_pixels, d
 from position3d_ros.cloud.io.files import reading
 from position3d_ros.cloud.io.storage import Bag, open_bag
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.cloud.pointcloud2 import view_records
-from position3d_ros.cloud.records import colours, coordinates
+from position3d_ros.cloud.pointcloud2 import decode
 from position3d_ros.errors import CloudError
 from position3d_ros.limits import MAX_POINTS
 
@@ -57,7 +56,7 @@ def read_bag(
         if topic in streams.clouds:
             if colour_topic:
                 raise CloudError(f"--color-topic is for depth images, but {topic} has clouds")
-            return _cloud(message, max_points, unit)
+            return decode(message, max_points, unit)
         picture, pictures = None, streams.picture(topic, colour_topic)
         info = streams.info(topic, pictures)
         if pictures:
@@ -65,11 +64,6 @@ def read_bag(
         # A driver may change its calibration in mid-recording, and may have sent it only once.
         calibration = bag.first(info, recorded - round(SAME_MOMENT * _SECOND))[1] or bag.first(info)[1]
         return decode_images(message, calibration, picture, max_points, unit, topic)
-
-
-def _cloud(message: Any, max_points: int, scale: float | None = None) -> PointCloud:
-    records = view_records(message, max_points)
-    return PointCloud.from_recorded(coordinates(records), colours(records), scale=scale)
 
 
 class _Streams:
@@ -103,7 +97,7 @@ class _Streams:
         fitting = clouds + self._depths
         if len(fitting) > 1 and len(clouds) < 2 and len({self._sensor(name) for name in fitting}) == 1:
             # These are forms of one camera's view, so the one with colour is best.
-            coloured = [name for name in clouds if _cloud(self.clouds[name], self._max_points).rgb is not None]
+            coloured = [name for name in clouds if decode(self.clouds[name], self._max_points).rgb is not None]
             fitting = coloured or [name for name in self._depths if self._in_colour(name)] or clouds or fitting
         if len(fitting) > 1:
             raise CloudError(f"choose one of its topics: {', '.join(sources)} (with --topic)")
