@@ -1,14 +1,20 @@
 import json
+import os
+import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
+import setuptools
 import yaml
 from PIL import Image
 
 import position3d_ros
+from position3d_ros.ros import dds_profile
 from position3d_ros.ros.parameters import Parameters
 
 ROOT = Path(__file__).parents[2]
@@ -30,6 +36,82 @@ def test_each_preset_holds_valid_parameters(preset):
     values = yaml.safe_load(preset.read_text())["/**"]["ros__parameters"]
     assert values.keys() <= {*Parameters.model_fields, "use_sim_time"}
     assert len(Parameters(**values).cameras) == 1
+
+
+@pytest.fixture
+def profile_for(monkeypatch):
+    """Gives the profile's XML for an environment, with so many MiB of shared memory free."""
+
+    def choose(free=4096, **environment):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free << 20))
+        chosen = dds_profile.profile_variables(ROOT / "config", environment)
+        assert not chosen or chosen["FASTRTPS_DEFAULT_PROFILES_FILE"] == chosen["FASTDDS_DEFAULT_PROFILES_FILE"]
+        return ElementTree.parse(chosen["FASTRTPS_DEFAULT_PROFILES_FILE"]) if chosen else None
+
+    return choose
+
+
+@pytest.mark.parametrize(
+    ("environment", "transports"),
+    [
+        ({"ROS_DISTRO": "humble"}, ["SHM", "UDPv4"]),
+        ({"ROS_DISTRO": "humble", "ROS_LOCALHOST_ONLY": "0"}, ["SHM", "UDPv4"]),
+        ({"ROS_DISTRO": "humble", "ROS_LOCALHOST_ONLY": "1"}, ["SHM"]),
+        ({"ROS_DISTRO": "kilted"}, ["SHM", "UDPv4"]),
+    ],
+)
+def test_the_dds_profile_opens_no_way_out_of_localhost(profile_for, environment, transports):
+    profile = profile_for(**environment)
+    assert [kind.text for kind in profile.iterfind(".//{*}type")] == transports
+    assert profile.findtext(".//{*}segment_size") == str(128 << 20)
+
+
+def test_the_dds_profile_yields_to_the_users_and_to_a_small_shared_memory(profile_for, tmp_path, monkeypatch):
+    for name in ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS"):
+        assert profile_for(**{name: "own"}) is None
+    assert profile_for(free=64) is None
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "DEFAULT_FASTRTPS_PROFILES.xml").touch()
+    assert profile_for() is None
+
+
+def setup_arguments(monkeypatch, release):
+    given = {}
+    monkeypatch.setattr(setuptools, "__version__", release)
+    monkeypatch.setattr(setuptools, "setup", given.update)
+    runpy.run_path(str(ROOT / "setup.py"))
+    return given
+
+
+def test_ubuntu_22s_setuptools_is_handed_the_whole_package(monkeypatch):
+    given = setup_arguments(monkeypatch, "59.6.0")
+    assert (given["name"], given["version"]) == ("position3d_ros", position3d_ros.__version__)
+    assert "torch>=2.6" in given["install_requires"] and "viser>=1.1" in given["extras_require"]["view"]
+    assert given["entry_points"] == {"console_scripts": ["position3d = position3d_ros.cli.main:main"]}
+    assert {"position3d_ros", "position3d_ros.models.open"} <= set(given["packages"])
+    assert "weights/*/*" in given["package_data"]["position3d_ros"]
+
+
+def test_a_later_setuptools_reads_pyproject_or_names_the_fix(monkeypatch):
+    assert setup_arguments(monkeypatch, "77.0.3") == {}
+    with pytest.raises(SystemExit, match="pip install --upgrade pip"):
+        setup_arguments(monkeypatch, "68.1.2")
+
+
+def test_the_set_up_is_not_marked_done_when_pip_installs_nothing(tmp_path):
+    stand_ins = {
+        "dpkg-query": "echo install ok installed",
+        "uname": "echo x86_64",
+        "sed": "",
+        "python3": 'mkdir -p "$3/bin" && ln -s "$(dirname "$0")/sed" "$3/bin/python"',  # a Python that always succeeds
+    }
+    for name, script in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "POSITION3D_HOME": str(tmp_path)}
+    done = subprocess.run([ROOT / "scripts/setup"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "does not work" in done.stderr
+    assert not list(tmp_path.glob("*/installed"))
 
 
 def test_rviz_shows_the_nodes_topics():
