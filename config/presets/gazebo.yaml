@@ -1,5 +1,6 @@
-# An rgbd_camera through ros_gz_bridge, with /clock bridged too. Its points have x forward, so the sensor's frame must
-# be the camera's link, not an optical frame.
+# An rgbd_camera through ros_gz_bridge, with /clock bridged too. Gazebo gives its cloud (x forward) and its images
+# (z forward) the same frame, which is the sensor's own unless optical_frame_id is set. The cloud is read because it
+# serves in both cases: the node turns its points if the frame has "optical" in its name.
 /**:
   ros__parameters:
     cloud_topics: [/rgbd_camera/points]
