@@ -35,6 +35,7 @@ class Prediction:
     count: int = 0  # how many things the sentence asks for, if it says
     found_above: float = 0.0  # a higher bar for FOUND than the usual one
     anchors: dict[int, float] = field(default_factory=dict)  # the tokens that place the best query, and their fits
+    doubt: str = ""  # why an arm must not act on this prediction, however high its scores
 
 
 class Model(Protocol):

@@ -94,10 +94,16 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
         )
     else:
         status, message, count = Status.FOUND, "found 1 object", 1
+    if prediction.doubt and count:
+        status, message, count = Status.AMBIGUOUS, prediction.doubt, 0
+    elif prediction.doubt:
+        message += f" ({prediction.doubt})"
     if scene.cloud is not None and scene.cloud.rgb is None:
         message += " (the cloud has no colour, so answers are weaker)"
     described = [describe(scene, score, tokens) for score, tokens in candidates[: count + MAX_ALTERNATIVES]]
     anchors = [describe(scene, fit, np.array([token])) for token, fit in prediction.anchors.items()] if count else []
+    if any(found.truncated for found in described[:count]):
+        message += " (truncated: part of it is cut off, so its centroid and box are unreliable)"
     shape = (0,) if scene.cloud is None else scene.cloud.shape
     return Result(status, described[:count], described[count:], message, shape, anchors)
 

@@ -38,7 +38,17 @@ class CropAppearance:
 
     def __init__(self, encoder: ImageTextEncoder, reference: Tensor, embeddings: Tensor) -> None:
         self.encoder, self.mean, self.embeddings = encoder, reference.mean(0), embeddings
-        self.handicap = self._similarity(reference).topk(_RIVALS, dim=0).values.mean(0) / 2
+        self._reference, self._nouns = reference, self._similarity(reference)
+        self.handicap = self._nouns.topk(_RIVALS, dim=0).values.mean(0) / 2
+
+    def noun_shares(self) -> np.ndarray:
+        """[S, R]: if each picture showed one of the everyday nouns, the probability that it is this one."""
+        return (_CROP_SLOPE * self._nouns.T).softmax(1).cpu().numpy()
+
+    def nearest_noun(self, phrase: str) -> int:
+        """The row of the everyday noun that is most like the phrase."""
+        nouns = F.normalize(self._reference - self.mean, dim=-1)
+        return int((nouns @ (self.encoder.phrases([phrase])[0] - self.mean)).argmax())
 
     def _similarity(self, phrases: Tensor) -> Tensor:
         return F.normalize(phrases - self.mean, dim=-1) @ self.embeddings.T

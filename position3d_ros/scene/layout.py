@@ -1,6 +1,6 @@
 """Where things are, how large and what colour: all that the decoder knows of a scene."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +58,11 @@ class Layout:
 
     def __len__(self) -> int:
         return len(self.centres)
+
+    def take(self, index: np.ndarray) -> "Layout":
+        """The layout of only these things."""
+        rows = {name: getattr(self, name)[index] for name in ("centres", "sizes", "extents", "colours", "roles")}
+        return replace(self, affinity=self.affinity[np.ix_(index, index)], remoteness=self.remoteness[index], **rows)
 
     @property
     def objectness(self) -> np.ndarray:

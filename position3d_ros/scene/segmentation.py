@@ -37,6 +37,8 @@ class Segmentation:
     layout: Layout
     viewed: list[int]  # the segments that are worth a view
     view: Callable[[int], View]
+    salient: int  # how many of the first segments any sentence may mention
+    overlooked: int  # objects beyond the most that a scene may have
     meanings: np.ndarray | None = None  # [S, 385], as the room network gives them
 
 
@@ -84,6 +86,8 @@ def segment(cloud: PointCloud, viewer: Viewer, network: Grouping, stopwatch: Sto
         layout,
         list(range(count)),
         lambda i: viewing.view(i, members[i], is_object[i]),
+        segments.salient,
+        segments.overlooked,
     )
 
 

@@ -12,8 +12,8 @@ from position3d_ros.scene.graph import Graph
 from position3d_ros.scene.layout import ROLES
 
 CUT = 0.85  # groups whose edges average less than this stay apart
-MAX_SEGMENTS = 40
-MAX_ROOM_SEGMENTS = 120
+MAX_SEGMENTS = 400  # each costs a pass of the image encoder
+_MAX_SALIENT, _MAX_SALIENT_IN_ROOM = 40, 120  # segments that are kept for their salience alone
 _MIN_VOXELS = 25
 _MAX_SUPPORTS = 2
 _LEVEL_TOLERANCE = 0.04  # m
@@ -27,6 +27,8 @@ class Segments:
     node_segment: np.ndarray  # [nodes]; -1 for what was left out
     roles: np.ndarray  # [S, 3]
     affinity: np.ndarray  # [S, S]
+    salient: int  # how many come first; the others are small, far or among very many
+    overlooked: int  # objects that were left out, since there are over MAX_SEGMENTS
 
     def __len__(self) -> int:
         return len(self.roles)
@@ -77,7 +79,7 @@ def _linked(
 def find_segments(
     graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: float = CUT, room: bool = False
 ) -> Segments:
-    """Group the nodes, and keep the groups that a sentence is likely to mention."""
+    """Group the nodes. Keep every object that is large enough to be named, and whatever else is salient."""
     first, second = graph.first[: len(same)], graph.second[: len(same)]
     weight = 1 + np.sqrt(graph.contact[: len(same)])
     group = average_linkage(len(graph.nodes), first, second, same, weight, cut)
@@ -87,8 +89,11 @@ def find_segments(
     roles, centres = np.hsplit(sums / voxels[:, None], [len(ROLES)])
 
     salience = _room_salience(voxels, roles) if room else _salience(voxels, roles, centres)
-    kept = np.argsort(-salience, kind="stable")[: MAX_ROOM_SEGMENTS if room else MAX_SEGMENTS]
-    kept = kept[salience[kept] >= _MIN_SALIENCE * salience.max()]
+    order = np.argsort(-salience, kind="stable")
+    salient = salience[order] >= _MIN_SALIENCE * salience.max()
+    salient[_MAX_SALIENT_IN_ROOM if room else _MAX_SALIENT :] = False
+    is_object = (roles[:, ROLES.index("object")] > 0.5) & (voxels >= _MIN_VOXELS)
+    kept, overlooked = np.split(order[salient | is_object[order]], [MAX_SEGMENTS])
     rank = np.full(count, -1)
     rank[kept] = np.arange(len(kept))
     a, b = rank[group[first]], rank[group[second]]
@@ -98,7 +103,9 @@ def find_segments(
     )
     totals = totals.reshape(len(kept), len(kept), 2)
     totals = totals + totals.transpose(1, 0, 2)
-    return Segments(rank[group], roles[kept], totals[..., 0] / np.maximum(totals[..., 1], 1))
+    return Segments(
+        rank[group], roles[kept], totals[..., 0] / np.maximum(totals[..., 1], 1), int(salient.sum()), len(overlooked)
+    )
 
 
 def remoteness(graph: Graph, segments: Segments, up: np.ndarray) -> np.ndarray:

@@ -18,10 +18,20 @@ from position3d_ros.errors import TextError
 from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.open.features import Geometry, describe_layout, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
-from position3d_ros.models.open.phrases import as_meant, fill_channels, find_anchors, mark_words, read_spans
+from position3d_ros.models.open.phrases import (
+    Span,
+    as_meant,
+    fill_channels,
+    find_anchors,
+    mark_words,
+    read_spans,
+    shortlist,
+)
+from position3d_ros.models.open.scale import ScaleCheck
 from position3d_ros.models.open.spelling import Speller
 from position3d_ros.models.position3d.explanation import layer_maps
 from position3d_ros.models.position3d.query_generation import Words
+from position3d_ros.models.result import FITS_SCORE
 from position3d_ros.nn.checkpoints import load_network, read_tensors
 from position3d_ros.nn.image_encoder import ImageTextEncoder
 from position3d_ros.nn.replay import Replayed, padded
@@ -38,6 +48,7 @@ from position3d_ros.scene.rooms.segmentation import segment_room
 from position3d_ros.scene.scan import Superpoints
 from position3d_ros.scene.scene import Scene
 from position3d_ros.scene.segmentation import Segmentation, segment
+from position3d_ros.scene.segments import MAX_SEGMENTS
 from position3d_ros.scene.stopwatch import Stopwatch
 from position3d_ros.scene.viewer import find_viewer
 
@@ -49,18 +60,22 @@ DECODER_FILE = "decoder.safetensors"
 REFERENCE_FILE = "reference.safetensors"
 _SCANNED_ROOM_SCORE = 0.85  # the least for FOUND; few answers in a room score near 1, so more of the others are wrong
 _SURE_MATCH = 0.5  # a crop's logit; what it falls short of this is taken off the score's
-_MAX_PHRASES = 12  # each costs a pass of the large text encoder
+_MAX_PHRASES = 12  # the decoder has too few channels to keep more apart
+_RELEVANT = 0.1  # of the best token's relevance; any that reaches this must get a query
 _TOKEN_STEP = 40  # for CUDA graphs, scenes are padded to a multiple of this
 
 
 @dataclass(eq=False)
 class Encoding:
     layout: Layout
-    tokens: EncodedScene
+    salient: int  # how many of its first things every sentence is held against
+    tokens: EncodedScene  # of those
     pending: Segmentation | None  # until its segments have been looked at
     looks: dict[int, Look]  # by segment; until then, only those that an earlier scene gave
     appearance: Appearance | None = None
     words: frozenset[str] = frozenset()  # of a detector's labels
+    overlooked: int = 0  # objects that are no token
+    scale: ScaleCheck | None = None
 
 
 class _Verdict(NamedTuple):
@@ -71,6 +86,7 @@ class _Verdict(NamedTuple):
     seeds: Tensor  # [Q]
     real: Tensor  # [Q]
     counts: Tensor  # [COUNTS], probabilities
+    relevance: Tensor  # [S], the probability that a token is what the target's phrase names
 
 
 def load_grouping(folder: Path, device: torch.device) -> Grouping:
@@ -89,9 +105,11 @@ class OpenModel:
         self.reference = reference["nouns"].to(device, torch.float32)
         self.text_encoder = TextEncoder(device)
         self.image_encoder = ImageTextEncoder(device)
-        self.image_encoder.given_phrases = dict(zip(facts.get("nouns", []), self.reference, strict=False))
+        self.nouns: list[str] = facts.get("nouns", [])
+        self.image_encoder.given_phrases = dict(zip(self.nouns, self.reference, strict=False))
         self.speller = Speller(facts["words"], self.image_encoder.knows)
         self._read, self._decode = Replayed(self._tagged), Replayed(self._decoded)
+        self._decode_every = Replayed(partial(self._decoded, every=True))
 
     def encode(
         self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None, previous: Scene | None
@@ -101,7 +119,8 @@ class OpenModel:
             found = segment_room(cloud, viewer, self.rooms, stopwatch)
         else:
             found = segment(cloud, viewer, self.grouping, stopwatch)
-        encoding = Encoding(found.layout, self._tokens(found.layout), found, {})
+        salient = self._tokens(found.layout.take(np.arange(found.salient)))
+        encoding = Encoding(found.layout, found.salient, salient, found, {}, overlooked=found.overlooked)
         stopwatch.lap("proxies")
         box, tokens = partial(joined_box, found.boxes, found.axes), found.point_segment
         scene = Scene(
@@ -130,6 +149,10 @@ class OpenModel:
             encoding.appearance = RoomAppearance(self.text_encoder, found.meanings, found.layout, crops, found.viewed)
         elif crops:
             encoding.appearance = AlikeAppearance(crops, found.layout)
+        if crops and self.nouns:
+            viewed = found.layout.take(np.array(found.viewed))
+            judged = (viewed.objectness > 0.5) & (not viewed.room)  # a room's coarse views are too often misnamed
+            encoding.scale = ScaleCheck(self.nouns, crops, viewed.sizes.max(1), judged)
         encoding.pending = None
         stopwatch.lap("appearance")
         scene.timings.update(stopwatch.laps)
@@ -138,7 +161,13 @@ class OpenModel:
         layout, box = detections.layout, partial(joined_box, detections.boxes, detections.axes)
         words = frozenset(re.findall("[a-z]+", " ".join(detections.labels).lower()))
         encoding = Encoding(
-            layout, self._tokens(layout), None, {}, LabelAppearance(self.text_encoder, detections.labels), words
+            layout,
+            len(layout),
+            self._tokens(layout),
+            None,
+            {},
+            LabelAppearance(self.text_encoder, detections.labels),
+            words,
         )
         no_points, truncated = np.zeros(0, np.int64), np.zeros(len(layout), bool)
         return Scene(None, detections.viewpoint, detections.axes, no_points, truncated, box, encoding)
@@ -154,55 +183,85 @@ class OpenModel:
         words, tags = self.network.read(Words(self.text_encoder.features(pieces), pieces.valid))
         return words, tags[0].log_softmax(-1)
 
-    def _decoded(self, tokens: EncodedScene, words: Words, marks: Tensor, channels: Tensor, used: Tensor) -> _Verdict:
-        decoded = self.network.decode(tokens, words, marks, channels, used)
+    def _decoded(
+        self, tokens: EncodedScene, words: Words, marks: Tensor, channels: Tensor, used: Tensor, every: bool = False
+    ) -> _Verdict:
+        decoded = self.network.decode(tokens, words, marks, channels, used, every)
         last, queries = decoded.layers[-1], decoded.queries
         rows = (last.masks.sigmoid(), last.confidence, queries.seeds, queries.valid, decoded.number.softmax(1))
-        return _Verdict(*(values[0] for values in rows))
+        return _Verdict(*(values[0] for values in (*rows, decoded.relevance.sigmoid() * tokens.proxies.valid)))
 
     @torch.inference_mode()
-    def _explain(self, scene: Scene, inputs: tuple, seed: int) -> list[HeatMap]:
+    def _explain(self, scene: Scene, chosen: np.ndarray, inputs: tuple, seed: int) -> list[HeatMap]:
         decoded = self.network.decode(*inputs)
         query = int((decoded.queries.seeds[0] == seed).int().argmax())
-        maps = layer_maps(decoded.layers, query, partial(_to_cloud, scene))
-        return [replace(layer, heat=layer.heat[: scene.token_count]) for layer in maps]
+        maps = layer_maps(decoded.layers, query, partial(_to_cloud, scene, scene.encoding.layout.take(chosen)))
+        return [replace(layer, heat=_over_scene(layer.heat, chosen, scene)) for layer in maps]
 
     @torch.inference_mode()
     def ground(self, scene: Scene, text: str) -> Prediction:
         self.complete(scene)
-        text = self.speller(text, scene.encoding.words)
+        encoding = scene.encoding
+        text = self.speller(text, encoding.words)
         pieces, (offsets,), (word_ids,) = self.text_encoder.split([text])
         if len(offsets) >= MAX_PIECES:
             raise TextError(f"the text is too long: it splits into {MAX_PIECES} word pieces or more")
         words, tags = self._read(Pieces(*(padded(values.to(self.device), PIECE_STEP, 1) for values in pieces)))
-        spans = read_spans(tags.cpu().numpy(), offsets, word_ids)[:_MAX_PHRASES]
+        spans = read_spans(tags.cpu().numpy(), offsets, word_ids)
         phrases = [text[span.start : span.end] for span in spans]
-        matches = scene.encoding.appearance.match(phrases) if phrases else np.zeros((0, scene.token_count))
-        spans = [as_meant(span, row, scene.encoding.layout) for span, row in zip(spans, matches, strict=True)]
-        arrays = (mark_words(spans, offsets)[1], *fill_channels(spans, matches))
+        matches = encoding.appearance.match(phrases) if phrases else np.zeros((0, scene.token_count))
+        spans = [as_meant(span, row, encoding.layout) for span, row in zip(spans, matches, strict=True)]
+        chosen = shortlist(spans, matches, encoding.salient)
+        tokens = encoding.tokens if len(chosen) == encoding.salient else self._tokens(encoding.layout.take(chosen))
+        arrays = (mark_words(spans, offsets)[1], *fill_channels(spans, matches[:, chosen]))
         marks, channels, used = (torch.from_numpy(values)[None].to(self.device) for values in arrays)
-        inputs = (scene.encoding.tokens, words, padded(marks, PIECE_STEP, 1), padded(channels, _TOKEN_STEP, 1), used)
-        masks, logits, seeds, real, counts = (values.cpu().numpy() for values in self._decode(*inputs))
+        inputs = (tokens, words, padded(marks, PIECE_STEP, 1), padded(channels, _TOKEN_STEP, 1), used)
+        masks, logits, seeds, real, counts, relevance = (values.cpu().numpy() for values in self._decode(*inputs))
+        if every := bool(np.sum(relevance > _RELEVANT * relevance.max()) > len(seeds)):
+            masks, logits, seeds, real, counts, _ = (values.cpu().numpy() for values in self._decode_every(*inputs))
 
         # A detector's box is a whole thing, and so is a query's own segment at the least.
-        masks, logits, seeds = masks[real, : scene.token_count] * (scene.cloud is not None), logits[real], seeds[real]
-        masks[np.arange(len(seeds)), seeds] = 1
+        masks, logits = _over_scene(masks[real], chosen, scene) * (scene.cloud is not None), logits[real]
+        masks[np.arange(len(masks)), chosen[seeds[real]]] = 1
         named = matches[[span.role == "target" for span in spans]]
-        if len(named) and isinstance(scene.encoding.appearance, AlikeAppearance):
+        if len(named) and isinstance(encoding.appearance, AlikeAppearance):
             # The decoder goes by which thing fits a name best. Only the size of the match tells a look-alike from it.
             logits = logits + np.minimum(np.where(masks > 0.5, named.max(0), -np.inf).max(1) - _SURE_MATCH, 0)
         confidence = expit(logits)
-        best = int(seeds[confidence.argmax()])
-        explain = partial(self._explain, scene, inputs, best)
-        fit = expit(named.max(0)) if len(named) else None
-        count = int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
-        bar = _SCANNED_ROOM_SCORE * (scene.encoding.layout.room and scene.cloud is not None)
-        anchors = find_anchors(spans, matches, scene.encoding.layout, best)
+        seed = int(seeds[real][confidence.argmax()])
+        best, count = int(chosen[seed]), int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
         return Prediction(
-            masks, confidence, count > 0, explain, fit=fit, count=count * (count > 1), found_above=bar, anchors=anchors
+            masks,
+            confidence,
+            count > 0,
+            partial(self._explain, scene, chosen, (*inputs, every), seed),
+            fit=expit(named.max(0)) if len(named) else None,
+            count=count * (count > 1),
+            found_above=_SCANNED_ROOM_SCORE * (encoding.layout.room and scene.cloud is not None),
+            anchors=find_anchors(spans, matches, encoding.layout, best),
+            doubt=_doubt(encoding, spans, phrases, best if confidence.max() >= FITS_SCORE else None),
         )
 
 
-def _to_cloud(scene: Scene, position: np.ndarray) -> np.ndarray:
-    origin, unit, _ = working_frame(scene.encoding.layout)
+def _over_scene(values: np.ndarray, chosen: np.ndarray, scene: Scene) -> np.ndarray:
+    """From values [..., C] of the chosen tokens, perhaps padded, to [..., S], with zeros for the others."""
+    spread = np.zeros((*values.shape[:-1], scene.token_count), values.dtype)
+    spread[..., chosen] = values[..., : len(chosen)]
+    return spread
+
+
+def _doubt(encoding: Encoding, spans: list[Span], phrases: list[str], best: int | None) -> str:
+    """What speaks against acting on any answer. `best` is the best token, if it fits at all."""
+    if encoding.overlooked:
+        return f"{encoding.overlooked} objects beyond the limit of {MAX_SEGMENTS} were not looked at; crop the cloud"
+    if len(spans) > _MAX_PHRASES:
+        return f"the sentence has {len(spans)} phrases, and only {_MAX_PHRASES} can be weighed surely; shorten it"
+    name = next((phrase for span, phrase in zip(spans, phrases, strict=True) if span.role == "target"), "")
+    return (
+        encoding.scale.doubt(name, 0 if best is None else encoding.layout.sizes[best].max()) if encoding.scale else ""
+    )
+
+
+def _to_cloud(scene: Scene, layout: Layout, position: np.ndarray) -> np.ndarray:
+    origin, unit, _ = working_frame(layout)
     return (origin + position * unit) @ scene.axes + scene.viewpoint

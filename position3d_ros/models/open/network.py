@@ -92,10 +92,10 @@ class _LandmarkRelations(nn.Module):
         """For `phrases` [B, L, D] and `used` [B, L]: features [B, Q, D], and how well each relation holds [B, Q, L]."""
         scale, shift = self.modulation(phrases)[:, None, :, None].chunk(2, -1)
         hidden = self.hidden((self.pair(landmarks.pairs) * (1 + scale) + shift).relu()).relu()
-        belief = (landmarks.evidence - landmarks.evidence[..., :1])[:, None] - 12 * landmarks.itself
+        belief = landmarks.belief() - 12 * landmarks.itself
         logits = 4 * self.score(hidden)[..., 0].float() + belief
         scores, share = logits.logsumexp(-1) * used[:, None], logits.softmax(-1)
-        extras = torch.stack([scores.asinh(), (share * landmarks.evidence[:, None]).sum(-1) / 3], -1)
+        extras = torch.stack([scores.asinh(), (share * landmarks.evidence).sum(-1) / 3], -1)
         pooled = torch.cat([(share[..., None] * hidden).sum(3), extras], -1)
         return (F.gelu(self.output(pooled) + phrases[:, None] / 2) * used[:, None, :, None]).sum(2), scores
 
@@ -134,8 +134,13 @@ class OpenNetwork(nn.Module):
         words = self.tag_layers(Words(self.word_input(encoded.features).float(), encoded.valid))
         return words, self.tags(words.features)
 
-    def decode(self, scene: EncodedScene, words: Words, marks: Tensor, matches: Tensor, used: Tensor) -> Decoded:
-        """`marks` [B, T], `matches` [B, N, C] and `used` [B, C] are as `mark_words` and `fill_channels` give them."""
+    def decode(
+        self, scene: EncodedScene, words: Words, marks: Tensor, matches: Tensor, used: Tensor, every: bool = False
+    ) -> Decoded:
+        """`marks` [B, T], `matches` [B, N, C] and `used` [B, C] are as `mark_words` and `fill_channels` give them.
+
+        With `every`, each token gets a query, and not only the most relevant ones.
+        """
         words = self.word_layers(Words(words.features + self.marks(marks), words.valid))
         words = Words(self.word_norm(words.features), words.valid)
         in_phrase = (marks[:, None] == torch.arange(1, len(CHANNELS) + 1, device=marks.device)[:, None]).float()
@@ -158,7 +163,7 @@ class OpenNetwork(nn.Module):
         tokens = scene.tokens._replace(features=self.token_norm(scene.tokens.features + matched))
         proxies = scene.proxies._replace(features=scene.proxies.features.float() + matched)
         relevance = self.query_generation.relevance(proxies, words)
-        queries = self.query_generation.select(proxies, relevance)
+        queries = proxies if every else self.query_generation.select(proxies, relevance)
 
         own = slice(1, 1 + LANDMARKS)
         belief = F.logsigmoid(masked - best.relu() / 2) + agreement.clamp(max=0.3) * 2

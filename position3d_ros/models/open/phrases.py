@@ -13,7 +13,7 @@ TAGS = 1 + 2 * len(PHRASE_ROLES)  # outside, then "begins" and "continues" for e
 # A role's phrases take its match channels in turn, and its last channel holds all the later ones.
 CHANNELS = ("target", "anchor", "anchor", "anchor", "view", "target", "excluded", "place")
 _PLACE_SHARE = 0.6  # of the area that the objects cover, at the least
-_AS_GOOD = 1.0  # logits below the best match
+_AS_GOOD, _MAY_MEAN = 1.0, 2.0  # logits below the best match
 
 
 class Span(NamedTuple):
@@ -75,6 +75,17 @@ def as_meant(span: Span, matches: np.ndarray, layout: Layout) -> Span:
     small = layout.sizes[best, :2].prod() < _PLACE_SHARE * np.ptp(layout.outline[:, :2], axis=0).prod()
     among_them = matches[best] > 0 and layout.objectness[best] > 0.5 and small
     return span._replace(role="anchor") if span.role == "place" and (layout.room or among_them) else span
+
+
+def shortlist(spans: Sequence[Span], matches: np.ndarray, salient: int) -> np.ndarray:
+    """The tokens that the decoder weighs: the first `salient`, and any other that a phrase may mean.
+
+    The decoder has learned from salient segments, and a crowd of scraps that no phrase means would only mislead it.
+    """
+    named = matches[[span.role in ("target", "anchor", "view") for span in spans]]
+    chosen = (named > np.minimum(named.max(1, keepdims=True) - _MAY_MEAN, 0)).any(0)
+    chosen[: salient if any(span.role == "target" for span in spans) else None] = True
+    return np.flatnonzero(chosen)
 
 
 def find_anchors(spans: Sequence[Span], matches: np.ndarray, layout: Layout, target: int) -> dict[int, float]:

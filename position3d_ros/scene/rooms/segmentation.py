@@ -25,7 +25,6 @@ from position3d_ros.scene.views import View, render_view
 _CUT = 0.65
 _SPLAT = 1.35  # spacings; a scan shows several layers at once, so its points seem closer than they are
 _SCALE = 3.0  # of a table's tolerances
-_MAX_VIEWS = 32
 _PATCHES = 10  # along a rendered view; its voxels are too coarse for more to tell
 _MIN_VIEWED = 60  # voxels; a view of fewer shows nothing
 _UP = np.array([0.0, 0.0, 1.0])
@@ -62,7 +61,7 @@ def segment_room(cloud: PointCloud, viewer: Viewer, network: RoomNetwork, stopwa
     layout = Layout.of(seen, colours, segments.roles, segments.affinity, room=True)
     stopwatch.lap("boxes")
 
-    viewed = np.flatnonzero(is_object & (sums[:, -1] >= _MIN_VIEWED))[: _MAX_VIEWS * (cloud.rgb is not None)]
+    viewed = np.flatnonzero(is_object & (sums[:, -1] >= _MIN_VIEWED) & (cloud.rgb is not None))
     members, keyframes = group_members(point_segment, count), Keyframes(viewer.frames)
 
     def view(i: int) -> View:
@@ -82,6 +81,8 @@ def segment_room(cloud: PointCloud, viewer: Viewer, network: RoomNetwork, stopwa
         replace(layout, centres=layout.centres + axes @ (middle - viewpoint)),
         viewed.tolist(),
         view,
+        segments.salient,
+        segments.overlooked,
         sums[:, :-1] / sums[:, -1:],
     )
 
