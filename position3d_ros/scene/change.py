@@ -18,6 +18,9 @@ _BITS = 16  # of a key, for each axis
 _DENSE, _MAX_SAMPLES = 150_000, 1_000_000  # points; of a denser cloud, every third is enough
 _PATCH, _PATCH_CELLS = 6, 8  # noise is scattered, but a real change fills so many cells of a cube with this edge
 _TRAIL_CELLS = 2  # and at its rim, so many
+# Over many cells noise averages out, so a far smaller change of colour shows than in one.
+_BRIGHTER, _TINTED = 8.0, 4.0  # of 255: the change in the mean of the channels, and in one channel beyond that
+_STANDARD_ERRORS, _LEAST_CELLS = 4.0, 12
 _AROUND = np.array(list(product((-1, 0, 1), repeat=3))) @ [1, 1 << _BITS, 1 << 2 * _BITS]
 
 
@@ -58,9 +61,13 @@ class _Cells(NamedTuple):
 
 
 class Sketch:
-    """A cloud, thinned for comparison with others that the same sensor sees."""
+    """A cloud, thinned for comparison with others that the same sensor sees.
 
-    def __init__(self, cloud: PointCloud, sensor: np.ndarray) -> None:
+    With each point's thing [N], or -1, the mean colour of each whole thing is compared too.
+    """
+
+    def __init__(self, cloud: PointCloud, sensor: np.ndarray, point_things: np.ndarray | None = None) -> None:
+        self._point_things = point_things
         self._step = max(3 if len(cloud) > _DENSE else 1, len(cloud) // _MAX_SAMPLES)
         sample = cloud.select(np.arange(0, len(cloud), self._step))
         self._xyz, self._rgb = sample.xyz, sample.rgb_or_black()
@@ -72,7 +79,12 @@ class Sketch:
 
     def compare(self, new: "Sketch") -> Difference:
         old_cells, new_cells = self._cells(self._grid), new._cells(self._grid)
-        return Difference(_side(old_cells, new_cells), _side(new_cells, old_cells))
+        was, now = _shared(old_cells.keys, new_cells.keys, new_cells.table)
+        drift = new_cells.colours.take(now, 0) - old_cells.colours.take(was, 0)
+        recoloured = _recoloured(drift, _patches(old_cells.keys[was])[1])
+        if self._point_things is not None:
+            recoloured |= _recoloured(drift, self._point_things[old_cells.points[was]])
+        return Difference(_side(old_cells, new_cells, was[recoloured]), _side(new_cells, old_cells, now[recoloured]))
 
     def _cells(self, grid: tuple[float, ...]) -> _Cells:
         if self._last is None or self._last[0] != grid:
@@ -83,18 +95,59 @@ class Sketch:
         return self._last[1]
 
 
-def _side(own: _Cells, other: _Cells) -> Side:
+def _side(own: _Cells, other: _Cells, recoloured: np.ndarray) -> Side:
     twins = _twins(own.keys, own.colours, other.keys, other.table, other.colours)
     odd = twins < 0
     changed = odd.copy()
     changed[odd] = _in_a_change(own.keys[odd], own.weights[odd])
+    twins[recoloured], changed[recoloured] = -1, True
     return Side(own.points, np.append(other.points, -1)[twins], own.weights, changed)
+
+
+def _patches(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The keys of the patches that hold these cells, and each cell's index among those."""
+    x, y, z = ((keys >> shift & (1 << _BITS) - 1) // _PATCH << shift for shift in (0, _BITS, 2 * _BITS))
+    return number_keys(x | y | z)[:2]
+
+
+def _recoloured(drift: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Which cells are in a group whose colours have drifted [V, 3] one way. Group -1 is none."""
+    sums = _drift_sums(drift, group, int(group.max(initial=0)) + 1)
+    counts = sums[:, :1].clip(1)
+    means, squares = np.hsplit(sums[:, 1:] / counts, 2)
+    errors = np.sqrt((squares - means**2).clip(0) / counts)
+    beyond = np.abs(means) - _STANDARD_ERRORS * errors > [_BRIGHTER, _TINTED, _TINTED, _TINTED]
+    return np.append(beyond.any(1) & (counts[:, 0] >= _LEAST_CELLS), False)[group]
+
+
+@kernel("drift: V 3, group: V")
+def _drift_sums(drift: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
+    """[G, 9]: each group's cells, the sums of their change in brightness and in three tints, and of the squares."""
+    sums = np.zeros((count, 9))
+    for i, own in enumerate(group):
+        if own >= 0:
+            brighter = (drift[i, 0] + drift[i, 1] + drift[i, 2]) / 3
+            sums[own, 0] += 1
+            for column in range(4):
+                change = drift[i, column - 1] - brighter if column else brighter
+                sums[own, 1 + column] += change
+                sums[own, 5 + column] += change * change
+    return sums
+
+
+@kernel("keys: V, other_keys: W, table: T")
+def _shared(keys: np.ndarray, other_keys: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that both clouds have, as indices into each one's."""
+    others = np.empty(len(keys), np.int64)
+    for i, key in enumerate(keys):
+        others[i] = table[slot_of(table, other_keys, key)]
+    own = np.flatnonzero(others >= 0)
+    return own, others[own]
 
 
 def _in_a_change(keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Which odd cells fill a patch, or lie in a trail of thinly filled patches that leads to one."""
-    places = np.stack([(keys >> shift & (1 << _BITS) - 1) // _PATCH << shift for shift in (0, _BITS, 2 * _BITS)])
-    patches, patch, _ = number_keys(places.sum(0))
+    patches, patch = _patches(keys)
     fill = np.bincount(patch, weights)
     reached = front = fill >= _PATCH_CELLS
     while front.any():

@@ -50,7 +50,7 @@ class Scene:
     @cached_property
     def sketch(self) -> Sketch:
         assert self.cloud is not None and self.sensor is not None
-        return Sketch(self.cloud, self.sensor)
+        return Sketch(self.cloud, self.sensor, self.point_tokens)
 
     def points_of(self, tokens: np.ndarray) -> np.ndarray:
         """Ascending indices into the flattened cloud."""
