@@ -10,6 +10,7 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from position3d_ros.cloud.bounds import Bounds
@@ -18,6 +19,7 @@ from position3d_ros.cloud.motion import Motion
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, require
 from position3d_ros.geometry import sight
+from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.poses import moved, pose_gap
 from position3d_ros.geometry.voxels import voxelise
 
@@ -29,6 +31,7 @@ _CONTRADICTED = 0.5  # the share of a view that must disagree with the map for i
 _LEAST_JUDGED = 1000  # voxels
 _SEEN_SHARE = 80  # the percentile of its points' stamps at which a thing was last seen
 _SAME_PLACE = 0.02  # m
+_STEEP = 0.95  # the cosine from the vertical within which a camera looks straight down
 
 
 @dataclass(frozen=True)
@@ -75,17 +78,27 @@ class _Keyframe(NamedTuple):
 
 
 class Fusion:
-    """`up` is a direction in the world's frame, or None to have it estimated."""
+    """up: a direction in the world's frame, or None to have it estimated.
+    observer: a position and a direction [2, 3] in that frame, from which "left" is seen. By default it is the first
+    camera's first pose, so that "left" stays put while the camera moves.
+    """
 
-    def __init__(self, config: FusionConfig | None = None, up: tuple[float, float, float] | None = (0, 0, 1)) -> None:
+    def __init__(
+        self,
+        config: FusionConfig | None = None,
+        up: tuple[float, float, float] | None = (0, 0, 1),
+        observer: ArrayLike | None = None,
+    ) -> None:
         require("open3d")
         import open3d  # a second's work, which only those who fuse should wait for
 
         self.config, self.up, self._open3d = config or FusionConfig(), up, open3d
+        self.observer = checked_observer(observer)
         self.reset()
 
     def reset(self) -> None:
         self._motions: dict[str, Motion] = defaultdict(Motion)
+        self._first_poses: dict[str, np.ndarray] = {}
         self._forget()
 
     def _forget(self) -> None:
@@ -120,6 +133,7 @@ class Fusion:
             new = _Voxels(*(np.concatenate([before[kept], now]) for before, now in zip(old, new, strict=True)))
         self._voxels = _Voxels(*(values[-self.config.max_voxels :] for values in new))
         self._positions[camera] = frame.pose[:3, 3]
+        self._first_poses.setdefault(camera, frame.pose)
         self._keep(frame)
         return Fused.STARTED_OVER if started_over else Fused.ADDED
 
@@ -127,8 +141,15 @@ class Fusion:
         if not self._keyframes:
             raise CloudError("no frame has been fused yet")
         xyz, rgb, stamps = self._voxels
-        cloud = PointCloud(xyz, rgb if rgb.any() else None, self.up, self._positions[min(self._positions)])
+        observer = self._first_observer() if self.observer is None else self.observer
+        cloud = PointCloud(xyz, rgb if rgb.any() else None, self.up, self._positions[min(self._positions)], observer)
         return FusedMap(cloud, [keyframe.frame for keyframe in self._keyframes], stamps)
+
+    def _first_observer(self) -> np.ndarray:
+        """A camera that looks straight down faces the top of its picture."""
+        _, down, gaze, position = self._first_poses[min(self._first_poses)][:3].T
+        steep = abs(gaze @ unit(np.array((0, 0, 1) if self.up is None else self.up, float))) > _STEEP
+        return np.stack([position, -down if steep else gaze])
 
     def _voxels_of(self, frame: PosedFrame, stamp: float, bounds: Bounds) -> _Voxels:
         xyz, rgb = frame.points(self.config.max_range)
@@ -153,6 +174,11 @@ class Fusion:
         ]
         self._keyframes.append(_Keyframe(self._keyframes.pop(near[-1]).place if near else frame.pose, frame))
         del self._keyframes[: -self.config.max_keyframes]
+
+
+def checked_observer(observer: ArrayLike | None) -> np.ndarray | None:
+    """As a cloud would hold it. Raises CloudError unless it is a position and a direction."""
+    return PointCloud(np.zeros((0, 3)), observer=observer).observer
 
 
 def _contradicts(verdicts: np.ndarray) -> bool:

@@ -4,17 +4,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from position3d_ros.cloud.bounds import Bounds
 from position3d_ros.cloud.frames import PosedFrame
-from position3d_ros.cloud.fusion import MAX_OBJECT_AGE, FusedMap
+from position3d_ros.cloud.fusion import MAX_OBJECT_AGE, FusedMap, checked_observer
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, StaleError
 from position3d_ros.geometry.poses import moved, pose_gap
 from position3d_ros.geometry.voxels import group_members
 from position3d_ros.grounder import Grounder, warm_up_cloud
-from position3d_ros.live.identities import SAMPLES, Identities, Thing
+from position3d_ros.live.identities import Identities
 from position3d_ros.live.patching import patched
+from position3d_ros.live.things import LARGE, SAMPLES, Thing
 from position3d_ros.models.open.up import find_things
 from position3d_ros.models.result import GroundedObject, Result, describe
 from position3d_ros.scene.change import Difference, Sketch
@@ -24,7 +26,6 @@ _SAME_POSE = (0.003, 0.005)  # m and radians
 _MOSTLY_SAME = 0.1  # the share of a cloud that may have changed
 _SAME_PART = 0.03  # m; a part that keeps its distance from the rest, to within this, has moved with it
 _MAX_ASSEMBLIES = 100
-_LARGE = 0.6  # m, across
 
 
 @dataclass(eq=False)
@@ -44,10 +45,13 @@ class Watch:
     """Keeps a scene for as long as nothing in it changes, and gives each object an id that follows it.
 
     max_object_age: the seconds that an object of a fused map may have been out of view.
+    observer: a position and a direction [2, 3] in the frame that stands still, from which "left" is seen.
     """
 
-    def __init__(self, grounder: Grounder, max_object_age: float = MAX_OBJECT_AGE) -> None:
-        self.grounder, self.max_object_age = grounder, max_object_age
+    def __init__(
+        self, grounder: Grounder, max_object_age: float = MAX_OBJECT_AGE, observer: ArrayLike | None = None
+    ) -> None:
+        self.grounder, self.max_object_age, self.observer = grounder, max_object_age, checked_observer(observer)
         self._identities = Identities()
         self.reset()
 
@@ -89,6 +93,8 @@ class Watch:
         self._stamp, self._bounds, pose = stamp, bounds or Bounds(), np.eye(4) if pose is None else pose
         self._map = seen if isinstance(seen, FusedMap) else None
         cloud = seen.cloud if isinstance(seen, FusedMap) else self._bounds.crop(seen)
+        if self.observer is not None:
+            cloud = cloud.replaced(observer=(self.observer - [pose[:3, 3], np.zeros(3)]) @ pose[:3, :3])
         frames = self._map.frames if self._map else []
         levelled, still = None, kept is not None and np.less(pose_gap(kept.pose, pose), _SAME_POSE).all()
         if kept is None or not same_outlook(kept.cloud, cloud):
@@ -120,12 +126,14 @@ class Watch:
             if age > self.max_object_age:
                 since = f"was last seen {age:.1f} s ago" if np.isfinite(age) else "is no longer in the map"
                 raise StaleError(f"{role} {since} (the limit is {self.max_object_age:g} s); look at it again")
+        for found in objects:
+            self._identities.accept(found.id)
         return replace(result, objects=objects, alternatives=alternatives, anchors=anchors)
 
     def find(self, id: int) -> GroundedObject | None:
-        """The object with this id as it is now, with a score of 1; None if it is not in the scene."""
+        """The object with this id as it is now, with a score of 1; None if it is hidden or not in the scene."""
         kept = self._current
-        if id not in kept.things:
+        if id not in kept.things or self._identities.is_hidden(id):
             return None
         parts = self._assemblies.get(id, {})
         ids = [
@@ -138,6 +146,10 @@ class Watch:
     def remembers(self, id: int) -> bool:
         """Whether the object is in the scene, or may only be hidden or out of view."""
         return self._identities.remembers(id)
+
+    def is_gone(self, id: int) -> bool:
+        """Whether the object's place has been seen without it, and it has not been found elsewhere."""
+        return self._identities.is_gone(id) and id not in self._current.strays.values()
 
     def _identify(self, scene: Scene, cloud: PointCloud, frames: list[PosedFrame], pose: np.ndarray) -> _Kept:
         assert scene.sensor is not None
@@ -185,15 +197,18 @@ class Watch:
 def _patched(kept: _Kept, cloud: PointCloud, change: Difference) -> PointCloud:
     """A thing that has changed anywhere is taken anew as a whole, unless it is as large as a table."""
     lost, gained = (side.points[side.changed] for side in change)
-    small = [kept.labels[id] for id, thing in kept.things.items() if thing.outline[4] < _LARGE]
+    small = [kept.labels[id] for id, thing in kept.things.items() if thing.outline[4] < LARGE]
     touched = np.intersect1d(kept.point_things[lost], small)
     lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.point_things, touched))])
     changes = np.concatenate([kept.cloud.select(lost).xyz, cloud.select(gained).xyz])
     return patched(kept.cloud, cloud, kept.sensor, changes)
 
 
-def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> PosedFrame:
-    return replace(frames[0], pose=pose @ frames[0].pose) if frames else PosedFrame.from_cloud(cloud, pose)
+def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> PosedFrame | None:
+    try:
+        return replace(frames[0], pose=pose @ frames[0].pose) if frames else PosedFrame.from_cloud(cloud, pose)
+    except CloudError:  # another program's map need not look like a camera's view
+        return None
 
 
 def same_outlook(first: PointCloud, second: PointCloud) -> bool:

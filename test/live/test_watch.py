@@ -7,6 +7,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from position3d_ros import Bounds, Fusion, PointCloud, PosedFrame, StaleError, Status, Volume, Watch
+from position3d_ros.data.generator.paint import Paint
+from position3d_ros.data.generator.shapes import cuboid, cylinder, turn
 from position3d_ros.data.samples import AIM, EYE, Tabletop, flickering
 from position3d_ros.geometry.poses import moved
 from position3d_ros.live.rest import Rest
@@ -147,6 +149,90 @@ def test_a_twin_that_comes_into_view_is_not_the_one_that_left_it(bench):
     left = bench.id_of("the mug")
     bench.look(aim=(0.45, -0.3, 0))
     assert bench.id_of("the mug") != left
+
+
+def reshape(table, name, **changes):
+    table.things[name] = replace(table.things["red mug"], **changes)
+
+
+@pytest.mark.parametrize(("x", "height"), [(0.42, 0.17), (0.56, 0.097)], ids=["high", "touching"])
+def test_a_mug_under_a_slow_hand_is_hidden_and_keeps_its_id(bench, x, height):
+    bench.look()
+    mug = bench.id_of("the mug")
+    centroid, hidden = bench.watch.find(mug).centroid, 0
+    for y in np.linspace(0.36, -0.04, 12):
+        hand = {"mesh": cuboid([0.16, 0.09, 0.025]), "paint": Paint(np.array([215.0, 160, 135])), "rotation": np.eye(3)}
+        reshape(bench.table, "hand", position=np.array([x, y, height]), **hand)
+        bench.look()
+        found = bench.watch.find(mug)
+        hidden += found is None
+        assert bench.watch.remembers(mug) and not bench.watch.is_gone(mug)
+        assert found is None or np.linalg.norm(found.centroid - centroid) < 0.012
+    assert hidden and found
+    assert bench.id_of("the mug") == mug
+
+
+def test_a_mug_that_stays_half_hidden_can_be_asked_for_and_followed(bench):
+    bench.look()
+    mug = bench.id_of("the mug")
+    board = {"mesh": cuboid([0.02, 0.08, 0.16]), "paint": Paint(np.array([60.0, 60, 60])), "rotation": np.eye(3)}
+    reshape(bench.table, "board", position=np.array([0.48, 0.115, 0]), **board)
+    bench.look()
+    assert bench.id_of("the red mug") == mug and bench.watch.find(mug) is None
+    assert not bench.watch.see(PointCloud(bench.frame.xyz, bench.frame.rgb), 10.0, bench.frame.pose)
+    assert bench.id_of("the red mug") == mug and bench.watch.find(mug)
+
+
+@pytest.mark.parametrize(("radius", "height"), [(0.033, 0.12), (0.045, 0.095), (0.04, 0.06)])
+def test_a_can_in_the_mugs_place_is_another_thing(bench, radius, height):
+    bench.look()
+    mug = bench.id_of("the mug")
+    reshape(bench.table, "red mug", mesh=cylinder(radius, height))
+    bench.look()
+    assert bench.id_of("the red thing") != mug
+    assert bench.watch.find(mug) is None and bench.watch.is_gone(mug)
+
+
+def test_a_thing_that_is_turned_or_lifted_keeps_its_id_and_one_that_is_taken_is_gone(bench):
+    bench.look()
+    mug, banana = bench.id_of("the mug"), bench.id_of("the banana")
+    for yaw, height in ((150, 0), (250, 0), (250, 0.05)):
+        reshape(bench.table, "red mug", rotation=turn("z", yaw), position=np.array([0.58, 0.2, height]))
+        bench.table.things["yellow banana"] = replace(bench.table.things["yellow banana"], rotation=turn("z", yaw))
+        bench.look()
+        assert bench.watch.find(mug) and bench.watch.find(banana)
+    del bench.table.things["red mug"]
+    bench.look()
+    assert bench.watch.is_gone(mug) and not bench.watch.is_gone(banana)
+
+
+def test_a_mug_of_a_slightly_other_colour_is_answered_as_afresh(bench, grounder):
+    statuses = []
+    for colour in ([25, 58, 34], [42, 44, 46], [25, 58, 34]):
+        reshape(bench.table, "red mug", paint=Paint(np.array(colour, float)))
+        assert bench.look()
+        fresh = grounder.encode(PointCloud(bench.frame.xyz, bench.frame.rgb))
+        statuses.append(bench.watch.ground("the green mug").status)
+        assert statuses[-1] is grounder.ground(fresh, "the green mug").status
+    assert statuses[0] is Status.FOUND and statuses[1] is not Status.FOUND
+
+
+@pytest.mark.parametrize(
+    ("given_to", "y"), [("nobody", 0.2), ("fusion", -0.19), ("watch", -0.19), ("a watch without fusion", -0.19)]
+)
+def test_left_stays_put_while_the_camera_goes_round(grounder, given_to, y):
+    table, across = Tabletop(), [[1.3, 0, 0], [-1, 0, 0]]
+    fusion = Fusion(observer=across if given_to == "fusion" else None)
+    watch = Watch(grounder, observer=across if "watch" in given_to else None)
+    for stamp, eye in ((0, EYE), (20, (1.24, 0, 0.5))):
+        frame = table.photograph(eye, width=320)
+        cloud, pose = PointCloud(frame.xyz, frame.rgb), frame.pose
+        if "without" not in given_to:
+            fusion.add(PosedFrame.from_cloud(cloud, pose), stamp)
+            cloud, pose = fusion.map(), np.eye(4)
+        watch.see(cloud, stamp, pose)
+        (mug,) = watch.ground("the mug on the left").objects
+        assert moved(mug.centroid, pose)[1] == pytest.approx(y, abs=0.04)
 
 
 def test_bounds_drop_points_and_mark_what_they_cut(bench):
