@@ -7,6 +7,8 @@
     cloud_topics: [""]
     depth_topics: [""]
     color_topics: [""]
+    depth_scale: 0.0
+    cloud_scale: 1.0
     world_frame: ""
     viewpoint_frame: ""
     object_frame: "grounded_object"

@@ -33,6 +33,8 @@ class PointCloud:
     A background far behind the scene, such as a simulator's far plane, becomes NaN in a copy of `xyz`.
     """
 
+    xyz: np.ndarray
+
     def __init__(
         self,
         xyz: ArrayLike,
@@ -61,7 +63,7 @@ class PointCloud:
         points = np.asarray(xyz)
         if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in "fiu":
             raise CloudError(f"xyz must be numbers of shape [N, 3] or [H, W, 3], not {points.dtype} {points.shape}")
-        self.xyz: np.ndarray = points.astype(np.float64 if points.dtype.itemsize > 4 else np.float32, copy=False)
+        self.xyz = points.astype(np.float64 if points.dtype.itemsize > 4 else np.float32, copy=False)
         self.rgb: np.ndarray | None = None if rgb is None else np.asarray(rgb)
         if self.rgb is not None and self.rgb.shape != points.shape:
             raise CloudError(f"rgb has shape {self.rgb.shape}, but xyz has {points.shape}")
@@ -166,7 +168,7 @@ class PointCloud:
             raise CloudError(f"only {len(valid)} of the cloud's points have depth; at least {MIN_POINTS} are needed")
         sample = self.xyz.reshape(-1, 3)[valid[sample_indices(len(valid))]]
         size = extent(sample)
-        advice = "give the metres per unit as --scale (in Python, scale), or for depth as depth_scale (--depth-scale)"
+        advice = "give the metres per unit as --scale (scale, or cloud_scale), or for depth as depth_scale (--depth-scale)"
         if size > MAX_EXTENT:
             raise CloudError(
                 f"the scene's extent is {size:,.0f} m, over the limit of {MAX_EXTENT:.0f} m: "

@@ -19,8 +19,9 @@ from position3d_ros.live.rest import Rest
 from position3d_ros.live.watch import Watch
 from position3d_ros.models.result import GroundedObject
 from position3d_ros.nn.threads import one_blas_thread
-from position3d_ros.ros.messages import cloud_message, object_message, pose_message
-from position3d_ros.ros.outputs import Reply, Sighting
+from position3d_ros.ros.messages import cloud_message, object_message
+from position3d_ros.ros.object_frame import Sighting
+from position3d_ros.ros.outputs import Reply
 from position3d_ros.ros.parameters import Settings
 from position3d_ros.ros.refusal import Refusal, Status
 from position3d_ros.ros.transforms import Placement
@@ -34,7 +35,8 @@ class Answerer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         one_blas_thread()  # for good, since fusion runs beside the model
-        self._watch = Watch(Grounder(settings.now.model, settings.now.device))
+        self._grounder = Grounder(settings.now.model, settings.now.device)
+        self._watch = Watch(self._grounder)
         self._watch.warm_up()
         _free_memory()
         self._last: Moment | None = None
@@ -43,9 +45,13 @@ class Answerer:
         self._world: tuple[int, str] | None = None
         self.device = str(self._watch.grounder.device)
 
+    @property
+    def device_note(self) -> str:
+        return self._grounder.device_note
+
     def close(self) -> None:
         """Give the model's memory back."""
-        del self._watch, self._last, self._glanced, self._rest
+        del self._grounder, self._watch, self._last, self._glanced, self._rest
         _free_memory()
 
     def answer(self, request: GroundObject.Request, with_surroundings: bool, moment: Moment) -> Reply:
@@ -78,8 +84,8 @@ class Answerer:
             rest = scene.surroundings(objects[0].indices, objects[0].box)
             if request.with_scene:
                 response.scene = cloud_message(rest, header, placement.to_target)
-            if with_surroundings:  # in the sensor's own frame, from which an octomap casts its rays
-                reply = reply._replace(surroundings=cloud_message(rest, moment.received.header))
+            if with_surroundings:
+                reply = reply._replace(surroundings=cloud_message(rest, placement.sensor, placement.to_sensor))
         return reply
 
     def find(self, id: int, moment: Moment) -> Sighting | None:
@@ -92,6 +98,10 @@ class Answerer:
             return None
         return _sighting(found, moment)
 
+    def is_gone(self, id: int) -> bool:
+        """As of the last look."""
+        return self._watch.is_gone(id)
+
     def look_ahead(self, moment: Moment) -> tuple[bool, float]:
         """Encode the scene if it has just come to rest. Says whether it is changing, and how long that took to see."""
         began, (received, placement, _), last = time.monotonic(), moment, self._glanced
@@ -102,7 +112,7 @@ class Answerer:
             self._rest = Rest()
         seen, self._glanced = received.decode(self._settings.now.max_points), moment
         cloud = seen.cloud if isinstance(seen, FusedMap) else placement.bounds.crop(seen)
-        settled, cost = self._rest.has_settled(cloud.replaced(observer=placement.observer)), time.monotonic() - began
+        settled, cost = self._rest.has_settled(_observed(cloud, placement)), time.monotonic() - began
         if settled:
             with self._seeing(moment):
                 self._watch.grounder.model.complete(self._watch.scene)
@@ -165,7 +175,12 @@ def _placed(cloud: PointCloud, placement: Placement) -> PointCloud:
         sample = cloud.select(np.arange(0, len(cloud), 1 + len(cloud) // 4001))
         sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
         up = up if has_level_surface(sample.xyz[sample.valid()] - sensor, up) else None
-    return cloud.replaced(up=up, observer=placement.observer)
+    return _observed(cloud.replaced(up=up), placement)
+
+
+def _observed(cloud: PointCloud, placement: Placement) -> PointCloud:
+    """A fused map has an observer of its own."""
+    return cloud if placement.observer is None else cloud.replaced(observer=placement.observer)
 
 
 def _header(moment: Moment) -> Header:
@@ -174,5 +189,5 @@ def _header(moment: Moment) -> Header:
 
 def _sighting(found: GroundedObject, moment: Moment) -> Sighting:
     placement, header = moment.placement, _header(moment)
-    in_world = pose_message(found.box.moved(placement.to_world))
+    in_world = found.box.moved(placement.to_world)
     return Sighting(header, object_message(found, placement.to_target, header), placement.world_frame, in_world)

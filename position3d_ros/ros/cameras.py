@@ -1,45 +1,35 @@
 """A camera's newest cloud, and whether it may still be used. Nothing is decoded until it is needed."""
 
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import Any
 
+import numpy as np
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
-from std_msgs.msg import Header
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 
-from position3d_ros.cloud.fusion import FusedMap
-from position3d_ros.cloud.images import SAME_MOMENT, count_pixels, decode_images
+from position3d_ros.cloud.images import SAME_MOMENT, count_pixels, decode_images, info_topic
 from position3d_ros.cloud.motion import TIME_JUMP
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.pointcloud2 import decode, view_records
 from position3d_ros.errors import CloudError
 from position3d_ros.ros.messages import seconds
 from position3d_ros.ros.parameters import TOPIC, Settings
+from position3d_ros.ros.received import Capture, Received, nanoseconds
 from position3d_ros.ros.refusal import Refusal, Status
 from position3d_ros.ros.subscriptions import MatchedSubscription, published_topics
+from position3d_ros.ros.transforms import is_world
 
 _QUICK_POINTS = 1_000_000  # few enough to check in a callback
 _CLOCKS_APART = 86_400.0  # s; an offset this large means two different clocks
-# Some camera drivers latch too. Whatever sends this many clouds in this many seconds is a camera, not a map.
-_STREAM_CLOUDS, _STREAM_SECONDS = 10, 2.5
+_STREAM_CLOUDS, _STREAM_SECONDS = 10, 2.5  # no map is published so many times in so many seconds
+_BYTE_STEP = 61  # a sensor's noise shows in any sample of its bytes
+_IMAGES = (Image, CompressedImage)
 _WAITING_IMAGES = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Received:
-    header: Header
-    arrival: float  # on the steady clock
-    latched: bool  # a map, which does not age
-    decode: Callable[[int], PointCloud | FusedMap]  # given the most points that it may have
-    note: str = ""  # for the answer's message
-
-    @property
-    def stamp(self) -> float:
-        return seconds(self.header.stamp)
 
 
 class Camera:
@@ -51,16 +41,15 @@ class Camera:
         self.subscriptions: list[MatchedSubscription] = []
         self._count_points: Callable[[int], int] = int
         self._arrivals: deque[float] = deque(maxlen=_STREAM_CLOUDS)
-        self._streaming = False
+        self._streaming, self._checksum = False, 0
 
     @property
     def topic(self) -> str:
         return self.subscriptions[0].topic
 
     def match_publishers(self) -> None:
-        if not all([subscription.match() for subscription in self.subscriptions]):  # noqa: C419
-            self._streaming = False
-            self._arrivals.clear()
+        for subscription in self.subscriptions:
+            subscription.match()
 
     def drop_the_future(self) -> None:
         """Once the clock has jumped back, a live cloud from before is stamped ahead of it."""
@@ -78,6 +67,17 @@ class Camera:
         """Seconds, on the node's clock."""
         return self._node.get_clock().now().nanoseconds / 1e9 - received.stamp
 
+    def lags(self, not_before: float, since: float) -> bool:
+        """Whether a request that began at `since`, on the steady clock, must wait for a newer cloud.
+
+        A map that no update follows within max_cloud_age has not changed.
+        """
+        if not_before <= 0 or self.newest is None:
+            return not_before > 0
+        due = self._node.get_clock().now().nanoseconds / 1e9 >= not_before
+        unchanged = self.newest.latched and due and time.monotonic() - since > self._settings.now.max_cloud_age
+        return self.newest.stamp < not_before and not unchanged
+
     def current(self, thorough: bool = True) -> Received:
         """The newest cloud. Raises a Refusal or a CloudError if there is none, or it is malformed or too old."""
         received, now = self.newest, self._settings.now
@@ -86,6 +86,8 @@ class Camera:
         count = self._count_points(now.max_points)
         silence, offset = time.monotonic() - received.arrival, self.stamp_age(received)
         limit = f"the limit is {now.max_cloud_age:g} s"
+        if received.capture.fault and silence <= now.max_cloud_age:
+            raise Refusal(Status.STALE_CLOUD, received.capture.fault)
         if received.latched or max(silence, abs(offset)) <= now.max_cloud_age:
             return received
         if silence > now.max_cloud_age / 2 > abs(offset - silence) or silence > now.max_cloud_age:  # it came on time
@@ -99,13 +101,31 @@ class Camera:
             cloud.check()  # a bad cloud stays bad as it ages
         raise Refusal(Status.STALE_CLOUD, message)
 
-    def _take(self, header: Header, decode: Callable[[int], PointCloud], count_points: Callable[[int], int]) -> None:
-        now, last = time.monotonic(), self.newest
-        self._arrivals.append(now)
-        self._streaming |= len(self._arrivals) == _STREAM_CLOUDS and now - self._arrivals[0] < _STREAM_SECONDS
-        latched = self.subscriptions[0].latched and not self._streaming
-        self.newest, self._count_points = Received(header, now, latched, decode), count_points
-        self._on_cloud(last is not None and self.newest.stamp < last.stamp - TIME_JUMP)
+    def _take(
+        self, message: Any, organised: bool, decode: Callable[[int], PointCloud], count_points: Callable[[int], int]
+    ) -> None:
+        """`message` is the cloud or the depth image."""
+        header, last = message.header, self.newest
+        self._arrivals.append(time.monotonic())
+        latched = self._is_map(header.frame_id, organised)
+        jumped = last is not None and seconds(header.stamp) < last.stamp - TIME_JUMP
+        sample = np.frombuffer(message.data, np.uint8)[::_BYTE_STEP].tobytes()
+        before, self._checksum = self._checksum, zlib.crc32(sample + header.frame_id.encode())
+        repeated = before == self._checksum and not (jumped or latched)
+        capture = last.capture if last and repeated else Capture(self.topic, nanoseconds(header.stamp))
+        self.newest, self._count_points = Received(header, self._arrivals[-1], latched, decode, capture), count_points
+        self._on_cloud(jumped)
+
+    def _is_map(self, frame: str, organised: bool) -> bool:
+        """Whether the newest cloud is a latched map or file. Some camera drivers latch too, at any rate."""
+        subscription, arrivals = self.subscriptions[0], self._arrivals
+        if subscription.number <= 1:  # a new publisher
+            self._streaming = False
+            while len(arrivals) > 1:
+                arrivals.popleft()
+        self._streaming |= len(arrivals) == _STREAM_CLOUDS and arrivals[-1] - arrivals[0] < _STREAM_SECONDS
+        like_a_map = not (organised or self._streaming) and is_world(frame, self._settings.now.world_frame)
+        return subscription.latched and (subscription.number <= 1 or like_a_map)
 
     def _why_none(self) -> str:
         raise NotImplementedError
@@ -121,10 +141,16 @@ class Camera:
 class CloudCamera(Camera):
     def __init__(self, node: Node, settings: Settings, on_cloud: Callable[[bool], None], topic: str) -> None:
         super().__init__(node, settings, on_cloud)
-        self.subscriptions = [MatchedSubscription(node, PointCloud2, topic, self._receive)]
+        self.subscriptions = [MatchedSubscription(node, (PointCloud2,), topic, self._receive)]
 
     def _receive(self, message: PointCloud2) -> None:
-        self._take(message.header, partial(decode, message), lambda most: view_records(message, most).size)
+        self._take(
+            message, message.height > 1, partial(self._decode, message), lambda most: view_records(message, most).size
+        )
+
+    def _decode(self, message: PointCloud2, max_points: int) -> PointCloud:
+        scale = self._settings.now.cloud_scale
+        return decode(message, max_points, None if scale == 1 else scale)
 
     def _why_none(self) -> str:
         if self._node.count_publishers(self.topic):
@@ -147,15 +173,16 @@ class ImageCamera(Camera):
         self._depths: deque[Image] = deque(maxlen=_WAITING_IMAGES)
         self._colours: deque[Image] = deque(maxlen=_WAITING_IMAGES)
         self._infos: deque[CameraInfo] = deque(maxlen=1)
-        info_topic = "".join(topic.rpartition("/")[:2]) + "camera_info"
         wanted = [
-            (Image, topic, self._depths),
-            (CameraInfo, info_topic, self._infos),
-            (Image, colour_topic, self._colours),
+            (_IMAGES, topic, self._depths),
+            ((CameraInfo,), info_topic(topic), self._infos),
+            (_IMAGES, colour_topic, self._colours),
         ]
         self._queues = [queue for _, name, queue in wanted if name]
         self.subscriptions = [
-            MatchedSubscription(node, kind, name, partial(self._receive, queue)) for kind, name, queue in wanted if name
+            MatchedSubscription(node, kinds, name, partial(self._receive, queue))
+            for kinds, name, queue in wanted
+            if name
         ]
 
     def _receive(self, queue: deque, message: Image | CameraInfo) -> None:
@@ -173,14 +200,19 @@ class ImageCamera(Camera):
                 pass
         while self._depths.popleft() is not depth:
             pass
-        whole = partial(decode_images, depth, self._infos[-1], colour)
-        self._take(depth.header, whole, lambda most: count_pixels(depth, colour, most))
+        self._take(
+            depth, True, partial(self._decode, depth, self._infos[-1], colour), partial(count_pixels, depth, colour)
+        )
+
+    def _decode(self, depth: Image, info: CameraInfo, colour: Image | None, max_points: int) -> PointCloud:
+        return decode_images(depth, info, colour, max_points, self._settings.now.depth_scale or None, self.topic)
 
     def _why_none(self) -> str:
         silent = [own.topic for own, queue in zip(self.subscriptions, self._queues, strict=True) if not queue]
         if not silent:
             return f"its stamps and the picture's are over {SAME_MOMENT:g} s apart; have the driver synchronise them"
-        images = ", ".join(published_topics(self._node, "Image")[:20]) or "none"
+        topics = published_topics(self._node, "Image") + published_topics(self._node, "CompressedImage")
+        images = ", ".join(topics[:20]) or "none"
         return f"nothing has come on {' or '.join(silent)}; the image topics are: {images}"
 
 

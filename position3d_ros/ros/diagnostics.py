@@ -21,9 +21,9 @@ _RECENT = 30.0  # s for which a fault of the node's own keeps it at ERROR
 
 
 class Diagnostics:
-    """`state` gives the lifecycle state and the device."""
+    """`state` gives the lifecycle state, the device, and what is wrong with the device that was wanted."""
 
-    def __init__(self, node: Node, source: Callable[[], Source], state: Callable[[], tuple[str, str]]) -> None:
+    def __init__(self, node: Node, source: Callable[[], Source], state: Callable[[], tuple[str, str, str]]) -> None:
         self._node, self._source, self._state = node, source, state
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._latencies: deque[float] = deque(maxlen=20)
@@ -43,9 +43,11 @@ class Diagnostics:
         self._last_error, self._faulted = message, time.monotonic() if fault else self._faulted
 
     def _publish(self) -> None:
-        source, (state, device) = self._source(), self._state()
+        source, (state, device, note) = self._source(), self._state()
         cameras = [self._camera(camera) for camera in source.cameras]
         level, message = (DiagnosticStatus.OK, "ready") if state == "active" else (DiagnosticStatus.WARN, state)
+        if note:
+            level, message = DiagnosticStatus.WARN, f"{message}; {note}"
         if time.monotonic() - self._faulted < _RECENT:
             level, message = DiagnosticStatus.ERROR, self._last_error
         facts = {"state": state, "device": device, "requests": self._requests, "last error": self._last_error}

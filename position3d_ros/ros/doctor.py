@@ -10,8 +10,9 @@ import rclpy
 from rclpy.node import Node
 
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.ros.cameras import UNUSABLE, Camera, CloudCamera, ImageCamera, Received
+from position3d_ros.ros.cameras import UNUSABLE, Camera, CloudCamera, ImageCamera
 from position3d_ros.ros.parameters import Settings
+from position3d_ros.ros.received import Received
 from position3d_ros.ros.refusal import Refusal
 from position3d_ros.ros.subscriptions import published_topics
 from position3d_ros.ros.transforms import HAS_TF, WORLDS, Transforms

@@ -7,8 +7,10 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 
 import rclpy
+from ament_index_python.packages import get_package_share_directory
 from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
@@ -16,6 +18,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from position3d_ros.errors import Position3DError, first_line
+from position3d_ros.ros.dds_profile import profile_variables
 
 _FAREWELL = 0.3  # s, for the last replies to leave
 
@@ -26,6 +29,8 @@ def grounding_node() -> None:
 
         return GroundingNode(stop)
 
+    # In Fast DDS's own half a megabyte of shared memory, a cloud overwrites the small messages beside it.
+    os.environ.update(profile_variables(Path(get_package_share_directory("position3d_ros")) / "config", os.environ))
     _run(build)
 
 

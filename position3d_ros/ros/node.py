@@ -13,8 +13,10 @@ from position3d_ros.errors import Position3DError, first_line
 from position3d_ros.ros.ahead import Ahead
 from position3d_ros.ros.cameras import open_cameras
 from position3d_ros.ros.diagnostics import Diagnostics
+from position3d_ros.ros.object_frame import FrameGuard
 from position3d_ros.ros.outputs import Outputs
 from position3d_ros.ros.parameters import Parameters, Settings
+from position3d_ros.ros.received import Received
 from position3d_ros.ros.refusal import Refusal, Status
 from position3d_ros.ros.requests import Requests
 from position3d_ros.ros.sources import FusedCameras, SingleCamera, Source
@@ -30,7 +32,7 @@ _PERIOD = 0.2  # s, between looks at the publishers' QoS and at the clock
 _MODEL = {"model", "device"}
 _INPUT = {"cloud_topics", "depth_topics", "color_topics", "fuse"}
 _SCENE = {"world_frame", "viewpoint_frame", "workspace", "workspace_frame", "robot_volumes", "robot_padding"}
-_SCENE |= vars(Parameters().fusion).keys()
+_SCENE |= {"depth_scale", "cloud_scale", *vars(Parameters().fusion)}
 _SUCCESS = TransitionCallbackReturn.SUCCESS
 
 
@@ -51,6 +53,8 @@ class GroundingNode(LifecycleNode):
         self._requests = Requests(self, settings, self._queue, self._outputs, self._model, self.diagnostics.record)
         self._tracking = Tracking(self, settings, self._queue, self._requests, self._outputs.frame, self._model)
         self._ahead = Ahead(self, settings, self._queue, self._model)
+        self._guard = FrameGuard(self, settings, self._queue, self._outputs.frame, self._model)
+        self._followed: list[Received] = []
         self.create_service(Trigger, "~/reset", self._reset)
         self.create_timer(_PERIOD, self._look_around, clock=STEADY)
         self._refuse_bad_transitions()
@@ -76,6 +80,8 @@ class GroundingNode(LifecycleNode):
             self.get_logger().error(f"cannot configure: {error}")
             return TransitionCallbackReturn.FAILURE
         self._answerer = loading.result()
+        if self._answerer.device_note:
+            self.get_logger().warning(self._answerer.device_note)
         return self._enter("inactive")
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -127,8 +133,9 @@ class GroundingNode(LifecycleNode):
             raise Refusal(Status.NOT_READY, f"the node is {self._state}")
         return self._answerer
 
-    def _describe(self) -> tuple[str, str]:
-        return "loading" if self._starting else self._state, self._answerer.device if self._answerer else ""
+    def _describe(self) -> tuple[str, str, str]:
+        device = (self._answerer.device, self._answerer.device_note) if self._answerer else ("", "")
+        return "loading" if self._starting else self._state, *device
 
     def _offer(self) -> None:
         self._tracking.offer()
@@ -137,6 +144,9 @@ class GroundingNode(LifecycleNode):
     def _look_around(self) -> None:
         for camera in self._source.cameras:
             camera.match_publishers()
+        for received in self._followed:  # the last look's, whose transforms have had time to come
+            self._transforms.follow(received)
+        self._followed = [camera.newest for camera in self._source.cameras if camera.newest]
         before, self._last_time = self._last_time, self.get_clock().now().nanoseconds
         if self._last_time < before - TIME_JUMP * 1e9:
             for camera in self._source.cameras:
@@ -172,7 +182,7 @@ class GroundingNode(LifecycleNode):
     def _start_over(self) -> None:
         self._source.start_over()
         self._queue.restart()
-        self._outputs.frame.stop()
+        self._outputs.forget()
 
     def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._start_over()

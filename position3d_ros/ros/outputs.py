@@ -1,10 +1,9 @@
 """The topics that show an answer, and those that an arm may act on."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
-from geometry_msgs.msg import PointStamped, Pose, Transform, TransformStamped, Vector3
+from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointCloud2
@@ -16,19 +15,9 @@ from position3d_ros.msg import GroundedObject
 from position3d_ros.ros.handoff import HAS_MOVEIT, HAS_VISION, collision_object, detections
 from position3d_ros.ros.markers import answer_markers
 from position3d_ros.ros.messages import cloud_message
+from position3d_ros.ros.object_frame import ObjectFrame, Sighting
 from position3d_ros.ros.parameters import Settings
-from position3d_ros.ros.transforms import HAS_TF
-from position3d_ros.ros.work_queue import STEADY
 from position3d_ros.srv import GroundObject
-
-_FRAME_PERIOD = 0.05  # s
-
-
-class Sighting(NamedTuple):
-    header: Header
-    found: GroundedObject
-    world_frame: str
-    in_world: Pose
 
 
 class Reply(NamedTuple):
@@ -57,18 +46,18 @@ class Outputs:
 
             self._collision = node.create_publisher(CollisionObject, "~/collision_object", 10)
         self.frame = ObjectFrame(node, settings)
-        self._namespace, self._header = node.get_namespace(), Header()
+        self._namespace, self._header, self._showing = node.get_namespace(), Header(), False
 
     @property
     def wants_surroundings(self) -> bool:
         return bool(self._surroundings.get_subscription_count())
 
     def surround(self, scene: PointCloud2) -> None:
-        """Call it first: in shared memory it would overwrite small messages, which are resent only seconds later."""
+        """Call it first: in a small shared memory it would overwrite the other messages before they are read."""
         self._surroundings.publish(scene)
 
     def show(self, text: str, objects: list[GroundedObject], points: PointCloud2) -> None:
-        self._header = points.header
+        self._header, self._showing = points.header, bool(objects)
         self._cloud.publish(points)
         self._markers.publish(answer_markers(text, objects, points.header))
 
@@ -77,53 +66,19 @@ class Outputs:
         header = header if header.frame_id else self._header
         self.show("", [], cloud_message(PointCloud(np.zeros((0, 3)), np.zeros((0, 3), np.uint8)), header))
 
+    def forget(self) -> None:
+        """The scene is void, and so is the answer that the latched topics still show."""
+        self.frame.stop()
+        if self._showing:
+            self.clear(Header())
+
     def command(self, text: str, reply: Reply) -> None:
         assert reply.best
         header, best = reply.best.header, reply.best.found
         self._centroid.publish(PointStamped(header=header, point=best.centroid))
         self.frame.start(reply.best)
         if HAS_VISION:
-            self._detections.publish(detections(text, reply.response.objects, header))
+            whole = [found for found in reply.response.objects if not found.truncated]
+            self._detections.publish(detections(text, whole, header))
         if HAS_MOVEIT:
             self._collision.publish(collision_object(best, header, self._namespace))
-
-
-class ObjectFrame:
-    """The last object that an arm may act on, as a frame under the world's. It is sent for max_object_age."""
-
-    def __init__(self, node: Node, settings: Settings) -> None:
-        self._node, self._settings = node, settings
-        self._sighting: Sighting | None = None
-        self._since = 0.0
-        self._timer = node.create_timer(_FRAME_PERIOD, self._send, clock=STEADY)
-        if HAS_TF:
-            from tf2_ros import TransformBroadcaster
-
-            self._broadcaster = TransformBroadcaster(node)
-
-    def start(self, sighting: Sighting) -> None:
-        if HAS_TF and self._settings.now.object_frame and sighting.world_frame:
-            self._sighting, self._since = sighting, time.monotonic()
-            self._timer.reset()
-            self._send()
-
-    def follow(self, sighting: Sighting) -> None:
-        if self._sighting and self._sighting.found.id == sighting.found.id:
-            self.start(sighting)
-
-    def stop(self, id: int | None = None) -> None:
-        if self._sighting and id in (None, self._sighting.found.id):
-            self._sighting = None
-
-    def _send(self) -> None:
-        now = self._settings.now
-        if self._sighting is None or not now.object_frame or time.monotonic() - self._since > now.max_object_age:
-            self._timer.cancel()
-            return
-        p, q = self._sighting.in_world.position, self._sighting.in_world.orientation
-        link = TransformStamped(
-            header=Header(stamp=self._node.get_clock().now().to_msg(), frame_id=self._sighting.world_frame),
-            child_frame_id=f"{self._node.get_namespace()}/{now.object_frame}".lstrip("/"),
-            transform=Transform(translation=Vector3(x=p.x, y=p.y, z=p.z), rotation=q),
-        )
-        self._broadcaster.sendTransform(link)

@@ -42,12 +42,15 @@ class Parameters(BaseModel):
     cloud_topics: list[str] = Field(default=[""], description="One for each camera. With no topics at all, `points`.")
     depth_topics: list[str] = Field(default=[""], description="Depth images, each with `camera_info` beside it.")
     color_topics: list[str] = Field(default=[""], description="The picture that each depth image is aligned with.")
+    depth_scale: float = _ranged(0.0, 0.0, 1.0, "Metres per unit of depth. Zero: millimetres in 16UC1, else metres.")
+    cloud_scale: float = _ranged(1.0, 1e-6, 1000.0, "Metres per unit of a PointCloud2's coordinates.")
 
     world_frame: str = Field(
         default="", description="A frame that stands still, z up. Empty: odom, world or base_link, if TF has one."
     )
     viewpoint_frame: str = Field(
-        default="", description='Where "left" is seen from, along its x axis. Empty: the camera.'
+        default="",
+        description='Where "left" is seen from, along its x axis. Empty: the camera.',
     )
     object_frame: str = Field(
         default="grounded_object", description="Broadcast for the object, after the namespace. Empty: none."
@@ -104,7 +107,10 @@ class Parameters(BaseModel):
     def _check(self) -> "Parameters":
         if len(self.cameras) > 1 and not self.fuse:
             raise ValueError(f"there are {len(self.cameras)} cameras: set fuse to true, or keep one")
-        for topic in filter(None, self.cloud_topics + self.depth_topics + self.color_topics):
+        for topic in [
+            *filter(None, self.depth_topics),
+            *(name for names in filter(None, self.cloud_topics + self.color_topics) for name in names.split("|")),
+        ]:
             try:
                 validate_topic_name(topic)
             except Exception as error:  # rclpy's own is no ValueError

@@ -97,13 +97,15 @@ class Requests:
             )
 
     def _publish(self, request: GroundObject.Request, reply: Reply) -> None:
-        if reply.surroundings:  # never in a dry run
+        # A topic has no field that could say that the object is cut off.
+        safe = reply.best is not None and not reply.best.found.truncated and not request.dry_run
+        if safe and reply.surroundings:
             self._outputs.surround(reply.surroundings)
         if reply.points:
             self._outputs.show(request.text, reply.response.objects, reply.points)
         elif reply.response.status != Status.TIMEOUT:
             self._outputs.clear(reply.response.header)
-        if reply.best and not request.dry_run:
+        if safe:
             self._outputs.command(request.text, reply)
         elif not request.dry_run:  # an arm must not take the last object for this one
             self._outputs.frame.stop()

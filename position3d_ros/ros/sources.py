@@ -15,8 +15,9 @@ from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.fusion import Fused, FusedMap, Fusion, FusionConfig
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.poses import moved
-from position3d_ros.ros.cameras import UNUSABLE, Camera, Received
+from position3d_ros.ros.cameras import UNUSABLE, Camera
 from position3d_ros.ros.parameters import Settings
+from position3d_ros.ros.received import Received
 from position3d_ros.ros.refusal import Refusal, Status
 from position3d_ros.ros.transforms import Transforms
 
@@ -28,8 +29,11 @@ class Source(Protocol):
     cameras: list[Camera]
     epoch: int  # it grows whenever all that was seen before is void
 
-    def claim(self, not_before: float) -> Claim | None:
-        """For the newest cloud as of now. None while none is stamped late enough; raises if there is none to use."""
+    def claim(self, not_before: float, since: float) -> Claim | None:
+        """For the newest cloud as of now. None while none is stamped late enough; raises if there is none to use.
+
+        `since` is when the request began, on the steady clock.
+        """
         ...
 
     def advance(self) -> None: ...
@@ -39,17 +43,13 @@ class Source(Protocol):
     def facts(self) -> dict[str, object]: ...
 
 
-def _too_early(camera: Camera, not_before: float) -> bool:
-    return not_before > 0 and (camera.newest is None or camera.newest.stamp < not_before)
-
-
 class SingleCamera:
     def __init__(self, camera: Camera, epoch: int) -> None:
         self.cameras, self.epoch = [camera], epoch
 
-    def claim(self, not_before: float) -> Claim | None:
+    def claim(self, not_before: float, since: float) -> Claim | None:
         (camera,) = self.cameras
-        if _too_early(camera, not_before):
+        if camera.lags(not_before, since):
             return None
         received = camera.current()
         if received.latched:
@@ -96,7 +96,7 @@ class FusedCameras:
         self._lanes = [_Lane(camera) for camera in cameras]
         self._fusion: Fusion | None = None  # only the worker touches it, and the next
         self._lenses: dict[str, np.ndarray] = {}  # where each camera last was, in its cloud's frame
-        self._running: tuple[_Lane, Received, int, Future] | None = None
+        self._running: tuple[_Lane, Received, np.ndarray, int, Future] | None = None
         self._world: str | None = None
         self._map: Received | None = None
         self._size = (0, 0)
@@ -109,7 +109,7 @@ class FusedCameras:
     def facts(self) -> dict[str, object]:
         return {"voxels": self._size[0], "keyframes": self._size[1], "frames skipped in fast motion": self._skipped}
 
-    def claim(self, not_before: float) -> Claim | None:
+    def claim(self, not_before: float, since: float) -> Claim | None:
         """A camera that has fallen silent does not stop the others. What it alone saw just ages."""
         live, failures = {}, []
         for lane in self._lanes:
@@ -117,10 +117,10 @@ class FusedCameras:
                 live[lane] = lane.camera.current(thorough=False).arrival
             except UNUSABLE as error:
                 failures.append(Refusal.of(error))
-        if any(_too_early(lane.camera, not_before) for lane in live):
+        if any(lane.camera.lags(not_before, since) for lane in live):
             return None
         if not live:
-            if all(_too_early(camera, not_before) for camera in self.cameras):
+            if all(camera.lags(not_before, since) for camera in self.cameras):
                 return None
             raise failures[0]
         for lane, arrival in live.items():
@@ -143,9 +143,9 @@ class FusedCameras:
 
     def advance(self) -> None:
         if self._running and self._running[-1].done():
-            (lane, received, epoch, work), self._running = self._running, None
+            (lane, received, pose, epoch, work), self._running = self._running, None
             if epoch == self.epoch:
-                self._take(lane, received, work)
+                self._take(lane, received, pose, work)
         for lane in sorted(self._lanes, key=lambda lane: lane.tried):
             if self._running is None:
                 self._start(lane)
@@ -164,7 +164,7 @@ class FusedCameras:
             self._transforms.world_of(first.header.frame_id),
         )
         try:
-            pose, bounds = self._transforms.pose(frame, world, at), self._transforms.bounds(world, at)
+            pose, bounds = self._transforms.pose_in(world, received), self._transforms.bounds(world, at)
         except Refusal as refusal:
             if time.monotonic() - received.arrival >= now.transform_wait:
                 lane.held, lane.tried, lane.failure = None, received.arrival, Refusal.of(refusal)
@@ -177,7 +177,7 @@ class FusedCameras:
         work = self._worker.submit(
             self._fuse, received, pose, trail, camera, bounds, now.max_points, None if self._map else now.fusion
         )
-        lane.held, lane.stamp, self._running = None, at, (lane, received, self.epoch, work)
+        lane.held, lane.stamp, self._running = None, at, (lane, received, pose, self.epoch, work)
         work.add_done_callback(lambda _: self._wake())
 
     def _trail(self, frame: str, world: str, since: int, until: int) -> list[tuple[np.ndarray, float]]:
@@ -207,12 +207,13 @@ class FusedCameras:
         # A view of one bare plane does not show where it was taken from.
         frame = PosedFrame.from_cloud(cloud.replaced(viewpoint=self._lenses.get(camera)), pose)
         self._lenses[camera] = moved(frame.pose[:3, 3], np.linalg.inv(pose))
-        for earlier, stamp in [*trail, (pose, received.stamp)]:
+        taken = Transforms.time_of(received) / 1e9 or received.stamp
+        for earlier, stamp in [*trail, (pose, taken)]:
             self._fusion.move(earlier, stamp, camera)
-        outcome = self._fusion.add(frame, received.stamp, camera, bounds)
+        outcome = self._fusion.add(frame, taken, camera, bounds)
         return outcome, None if outcome is Fused.TOO_FAST else self._fusion.map()
 
-    def _take(self, lane: _Lane, received: Received, work: Future) -> None:
+    def _take(self, lane: _Lane, received: Received, pose: np.ndarray, work: Future) -> None:
         lane.tried = received.arrival
         if error := work.exception():
             lane.failure = Refusal.of(error)
@@ -230,4 +231,4 @@ class FusedCameras:
         header = Header(stamp=max(stamps, key=lambda stamp: (stamp.sec, stamp.nanosec)), frame_id=self._world)
         self.epoch += outcome is Fused.STARTED_OVER
         lane.fused, lane.failure, self._size = received.arrival, None, (len(fused.cloud), len(fused.frames))
-        self._map = Received(header, received.arrival, False, lambda _: fused)
+        self._map = Received(header, received.arrival, False, lambda _: fused, camera=(received.header, pose))

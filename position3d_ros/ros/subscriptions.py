@@ -1,42 +1,63 @@
-"""A subscription with the QoS that its publishers offer."""
+"""A subscription with the type and the QoS that its publishers offer."""
 
 from collections.abc import Callable
 from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
+
+_TELLS_NUMBERS = hasattr(Subscription, "CallbackType")  # Humble gives a callback only the message
 
 
 class MatchedSubscription:
-    """A reliable subscriber hears no best-effort publisher, and a best-effort one loses large messages."""
+    """A reliable subscriber hears no best-effort publisher, and a best-effort one loses large messages.
 
-    def __init__(self, node: Node, kind: type, topic: str, receive: Callable[[Any], None]) -> None:
-        self._node, self._arguments = node, (kind, topic, receive)
-        self._subscribe(reliable=True, latched=False)
-        self.topic: str = self._subscription.topic_name
+    `topics` is one name, or several with `|` between, of which it reads the first that has a publisher. `kinds` are the
+    types that it can read. `number` is how many messages the last one's publisher had sent with it.
+    """
 
-    def match(self) -> bool:
-        """Look at the publishers again. False if there are none now, or they are of another kind."""
-        offers = [info.qos_profile for info in self._node.get_publishers_info_by_topic(self.topic)]
-        reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offers)
-        latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
-        if offers and (reliable, latched) != (self.reliable, self.latched):
+    def __init__(self, node: Node, kinds: tuple[type, ...], topics: str, receive: Callable[[Any], None]) -> None:
+        self._node, self._kinds, self._names, self._receive = node, kinds, topics.split("|"), receive
+        self._subscribe(self._names[0], kinds[0], reliable=True, latched=False)
+
+    def match(self) -> None:
+        """Look at the publishers again."""
+        for name in (self._name, *self._names):
+            if offers := self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(name)):
+                break
+        else:
+            self.number = 0
+            return
+        offered = {offer.topic_type.rpartition("/")[2] for offer in offers}
+        wanted = (
+            name,
+            next((kind for kind in self._kinds if kind.__name__ in offered), self._kind),
+            all(offer.qos_profile.reliability == ReliabilityPolicy.RELIABLE for offer in offers),
+            all(offer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers),
+        )
+        if wanted != (self._name, self._kind, self.reliable, self.latched):
             self.close()
-            self._subscribe(reliable, latched)
-            return False
-        return bool(offers)
+            self._subscribe(*wanted)
 
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
 
-    def _subscribe(self, reliable: bool, latched: bool) -> None:
-        self.reliable, self.latched = reliable, latched
+    def _subscribe(self, name: str, kind: type, reliable: bool, latched: bool) -> None:
+        self._name, self._kind, self.reliable, self.latched, self.number = name, kind, reliable, latched, 0
         qos = QoSProfile(
             depth=1,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        self._subscription = self._node.create_subscription(*self._arguments, qos)
+        callback = self._take if _TELLS_NUMBERS else lambda message: self._take(message, {})
+        self._subscription = self._node.create_subscription(kind, name, callback, qos)
+        self.topic: str = self._subscription.topic_name
+
+    def _take(self, message: Any, info: dict) -> None:
+        """Where the middleware does not number the messages, those that arrive are counted."""
+        self.number = info.get("publication_sequence_number") or self.number + 1
+        self._receive(message)
 
 
 def published_topics(node: Node, kind: str) -> list[str]:

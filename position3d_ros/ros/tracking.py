@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.task import Future
 
 from position3d_ros.action import TrackObject
-from position3d_ros.ros.outputs import ObjectFrame
+from position3d_ros.ros.object_frame import ObjectFrame
 from position3d_ros.ros.parameters import Settings
 from position3d_ros.ros.refusal import Refusal, Status
 from position3d_ros.ros.requests import Requests, check_frame
@@ -122,7 +122,7 @@ class Tracking:
                 raise trouble
             if sighting:
                 result.header, result.object = sighting.header, sighting.found
-                self._frame.follow(sighting)
+                self._frame.follow(sighting, renew=True)
             goal.publish_feedback(
                 TrackObject.Feedback(header=result.header, object=result.object, visible=bool(sighting))
             )

@@ -11,8 +11,8 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.task import Future as Reply
 
-from position3d_ros.ros.cameras import Received
 from position3d_ros.ros.parameters import Settings
+from position3d_ros.ros.received import Received
 from position3d_ros.ros.refusal import Refusal, Status
 from position3d_ros.ros.sources import Claim, Source
 from position3d_ros.ros.transforms import Placement, Transforms
@@ -36,11 +36,13 @@ class Work:
     timeout: float
     not_before: float = 0.0
     urgent: bool = True  # a request, which goes before all else
+    quiet: bool = False  # the queue counts as idle since before it
     started: float = field(default_factory=time.monotonic)
     reply: Reply = field(default_factory=Reply)
     claim: Claim | None = None
     received: Received | None = None
     received_at: float = 0.0
+    epoch: int = 0  # of the source, when it gave the cloud
     moment: Moment | None = None
 
     def start_again(self) -> None:
@@ -94,13 +96,21 @@ class WorkQueue:
         waiting = sum(other.urgent for other in self._open)
         if work.urgent and waiting >= self._settings.now.max_waiting:
             raise Refusal(Status.BUSY, f"{waiting} requests are waiting already; try again when one is answered")
-        self._open.append(work)
-        self._timer.reset()
-        self.advance()
-        outcome = await work.reply
-        if isinstance(outcome, Refusal):
-            raise Refusal.of(outcome)
-        return outcome
+        while True:
+            work.start_again()
+            work.reply = reply = Reply()
+            self._open.append(work)
+            self._timer.reset()
+            self.advance()
+            outcome = await reply
+            if self._refusal:
+                raise Refusal(Status.NOT_READY, self._refusal)
+            timed_out = isinstance(outcome, Refusal) and outcome.status == Status.TIMEOUT
+            if work.moment and work.epoch != self._source().epoch and not timed_out:
+                continue  # the scene was dropped while the model worked on it
+            if isinstance(outcome, Refusal):
+                raise Refusal.of(outcome)
+            return outcome
 
     def advance(self) -> None:
         """Move everything as far as it can go now."""
@@ -132,14 +142,16 @@ class WorkQueue:
         now, source = time.monotonic(), self._source()
         if now - work.started > work.timeout:
             raise Refusal(Status.TIMEOUT, f"no answer within {work.timeout:g} s, while waiting for {work.waits_for}")
+        if work.received and work.epoch != source.epoch and not (self._running and self._running[0] is work):
+            work.start_again()
         if work.received is None:
-            work.claim = work.claim or source.claim(work.not_before)
-            work.received, work.received_at = work.claim and work.claim(), now
+            work.claim = work.claim or source.claim(work.not_before, work.started)
+            work.received, work.received_at, work.epoch = work.claim and work.claim(), now, source.epoch
         if work.received and work.moment is None:
             patient = now - work.received_at < self._settings.now.transform_wait
             try:
                 work.moment = Moment(
-                    work.received, self._transforms.place(work.received, work.target_frame, patient), source.epoch
+                    work.received, self._transforms.place(work.received, work.target_frame, patient), work.epoch
                 )
             except Refusal:
                 if not patient:
@@ -159,5 +171,5 @@ class WorkQueue:
 
     def _finish(self, work: Work, outcome: Any) -> None:
         self._open.remove(work)
-        self._last_end = time.monotonic()
+        self._last_end = self._last_end if work.quiet else time.monotonic()
         work.reply.set_result(outcome)

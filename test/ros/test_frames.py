@@ -1,18 +1,23 @@
 """With tf2."""
 
+import re
+
 import numpy as np
 import pytest
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import Quaternion, Transform, TransformStamped, Vector3
 from rclpy.time import Time
 from robot import xyz
 from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from position3d_ros import PointCloud
 from position3d_ros.cloud.pointcloud2 import decode
 from position3d_ros.data.samples import EYE
 from position3d_ros.geometry.boxes import yaw_rotation
-from position3d_ros.geometry.poses import pose_of
+from position3d_ros.geometry.poses import moved, pose_of
 from position3d_ros.ros.messages import box_of, cloud_message
 from position3d_ros.ros.refusal import Status
 from position3d_ros.ros.rig import LATCHED
@@ -33,7 +38,11 @@ class Arm:
 
     def __init__(self, robot, table, name):
         self.robot, self.table, self.name, self.poses = robot, table, name, {}
-        self.broadcaster = tf2_ros.TransformBroadcaster(robot.node)
+        # As on a robot, transforms do not share a participant with the camera, whose clouds would overwrite them.
+        self.context = rclpy.Context()
+        self.context.init()
+        self.node = rclpy.create_node("joints", context=self.context)
+        self.broadcaster = tf2_ros.TransformBroadcaster(self.node)
         self.timer = robot.node.create_timer(0.02, self.send)
 
     def send(self):
@@ -51,8 +60,11 @@ class Arm:
             self.poses[self.name] = pose_of(rotation, start[:3, 3] + part * (shot.eye - start[:3, 3]))
             self.robot.pause(0.02)
         self.robot.pause(0.3)
-        self.message = cloud_message(PointCloud(shot.xyz, shot.rgb), Header(frame_id=self.name))
-        self.robot.stream([self.message], 10)
+        # A live camera never sends the same bytes twice in a row.
+        self.message, other = (
+            cloud_message(PointCloud(shot.xyz, shot.rgb ^ np.uint8(bit)), Header(frame_id=self.name)) for bit in (0, 1)
+        )
+        self.robot.stream([self.message, other], 10)
 
     def ask(self, text, **fields):
         return self.robot.ask(text, **{"not_before": self.robot.stamp(), "target_frame": "odom"} | fields)
@@ -60,10 +72,13 @@ class Arm:
 
 @pytest.fixture
 def arm(robot, table, request):
-    arm = Arm(robot, table, request.node.name[5:30])
+    arm = Arm(robot, table, re.sub(r"\W", "_", request.node.name[5:]))
+    robot.until(arm.broadcaster.pub_tf.get_subscription_count)
     robot.pause(0.5)
     yield arm
     robot.node.destroy_timer(arm.timer)
+    arm.node.destroy_node()
+    arm.context.shutdown()
 
 
 def place(response):
@@ -121,6 +136,81 @@ def test_a_latched_map_takes_the_latest_transform(arm, robot):
     robot.publish(arm.message, age=500)
     robot.pause(0.7)
     assert np.allclose(place(robot.ask("the banana", target_frame="odom")), BANANA, atol=0.03)
+
+
+def shift(arm, x):
+    """Carry the camera that far in a second."""
+    start = arm.poses[arm.name]
+    for part in np.linspace(0, x, 25):
+        arm.poses[arm.name] = pose_of(np.eye(3), [part, 0, 0]) @ start
+        arm.robot.pause(0.04)
+    arm.robot.pause(0.4)
+
+
+def test_a_view_that_was_published_once_stays_where_it_was_taken(arm, robot):
+    robot.start_camera(LATCHED)
+    arm.look()
+    robot.stream([])
+    robot.publish(arm.message)
+    shift(arm, 0.3)
+    assert np.allclose(place(robot.ask("the banana", target_frame="odom")), BANANA, atol=0.03)
+
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_a_camera_that_moves_and_repeats_its_bytes_is_stale(arm, robot, fuse):
+    assert not robot.set(fuse=fuse)
+    arm.look()
+    robot.stream([arm.message], 10)
+    assert arm.ask("the banana").success
+    shift(arm, 0.1)
+    response = arm.ask("the banana")
+    assert response.status == Status.STALE_CLOUD and "same data" in response.message
+    heard = robot.listen(DiagnosticArray, "/diagnostics", 10)
+    robot.until(lambda: any(array.status[1].message == response.message for array in heard))
+    arm.look(eye=np.add(EYE, [0.1, 0, 0]))
+    assert np.allclose(place(arm.ask("the banana")), BANANA, atol=0.03)
+
+
+def test_the_frame_follows_its_object_and_stops_when_that_is_gone(arm, robot):
+    assert not robot.set(max_object_age=1000, encode_ahead=False)
+    heard = robot.listen(tf2_ros.TFMessage, "/tf", 100)
+
+    def sent(seconds=0.6):
+        heard.clear()
+        robot.pause(seconds)
+        own = [link for message in heard for link in message.transforms if link.child_frame_id.endswith("_object")]
+        return xyz(own[-1].transform.translation)[:2] if own else None
+
+    arm.look()
+    assert arm.ask("the mug").success and np.allclose(sent(), MUG, atol=0.03)
+    arm.table.put("red mug", 0.68, 0.2)
+    arm.look()
+    robot.until(lambda: np.allclose(sent() or 0, [0.68, 0.2], atol=0.03))
+    del arm.table.things["red mug"]
+    arm.look()
+    robot.until(lambda: sent() is None)
+    arm.look(aim=(0.5, -0.35, 0))
+    assert arm.ask("the bowl").objects[0].truncated and sent() is None
+    robot.node.destroy_subscription([own for own in robot.node.subscriptions if own.topic_name == "/tf"][-1])
+
+
+@pytest.mark.parametrize("fuse", [True, False], ids=["fused", "a latched map"])
+def test_the_scene_cloud_has_its_origin_on_the_robot(arm, robot, fuse):
+    assert not robot.set(fuse=fuse, world_frame="odom", viewpoint_frame="base")
+    arm.poses["base"], heard = pose_of(np.eye(3), [0.1, 0, 0]), robot.listen(PointCloud2, "scene_cloud", 1)
+    arm.look()
+    if not fuse:
+        robot.stream([])
+        robot.start_camera(LATCHED)
+        view = decode(arm.message)
+        world = view.replaced(xyz=moved(view.xyz, arm.poses[arm.name])).select(view.valid())
+        robot.publish(cloud_message(world, Header(frame_id="odom")))
+    response = arm.ask("the banana", with_scene=True)
+    robot.until(lambda: heard)
+    frame = heard[0].header.frame_id
+    assert frame == (arm.name if fuse else "base")
+    assert np.allclose(moved(decode(heard[0]).xyz, arm.poses[frame]), decode(response.scene).xyz, atol=1e-4)
+    robot.node.destroy_subscription(next(own for own in robot.node.subscriptions if "scene_cloud" in own.topic_name))
 
 
 def test_left_is_the_viewpoint_frames(arm, robot):

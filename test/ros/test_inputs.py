@@ -2,9 +2,10 @@
 
 import array
 
+import imagecodecs
 import numpy as np
 from robot import xyz
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
@@ -48,6 +49,37 @@ def test_colour_and_depth_images_serve_as_a_camera(robot, table):
     robot.node.destroy_timer(timer)
     assert response.header.frame_id == "optical"
     assert np.allclose(moved(np.array(xyz(response.objects[0].centroid)), shot.pose)[:2], [0.42, -0.02], atol=0.03)
+
+
+def test_compressed_images_in_tenths_of_a_millimetre_serve_too(robot, table):
+    shot = table.photograph(width=320)
+    frame = PosedFrame.from_cloud(PointCloud(shot.xyz, shot.rgb), np.eye(4))
+    depth = bytes(12) + imagecodecs.png_encode((frame.depth * 10_000).astype("u2"))
+    messages = {
+        "packed/image/compressedDepth": CompressedImage(
+            format="16UC1; compressedDepth png", data=array.array("B", depth)
+        ),
+        "packed/camera_info": CameraInfo(k=frame.intrinsics.ravel(), height=240, width=320),
+        "picture/compressed": CompressedImage(
+            format="rgb8; jpeg compressed bgr8", data=array.array("B", imagecodecs.jpeg_encode(shot.rgb))
+        ),
+    }
+    publishers = {topic: robot.node.create_publisher(type(message), topic, 1) for topic, message in messages.items()}
+
+    def publish():
+        header = Header(stamp=robot.stamp(), frame_id="optical")
+        for topic, message in messages.items():
+            message.header = header
+            publishers[topic].publish(message)
+
+    timer = robot.node.create_timer(0.1, publish)
+    assert not robot.set(depth_topics=["packed/image/compressedDepth"], color_topics=["absent|picture/compressed"])
+    unscaled = robot.ask("the red mug", not_before=robot.stamp())
+    assert not robot.set(depth_scale=0.0001)
+    response = robot.ask("the red mug", not_before=robot.stamp())
+    robot.node.destroy_timer(timer)
+    assert not unscaled.success and "depth_scale" in unscaled.message
+    assert np.allclose(moved(np.array(xyz(response.objects[0].centroid)), shot.pose)[:2], [0.58, 0.2], atol=0.03)
 
 
 def test_two_cameras_are_fused_cleared_aged_and_reset(robot, table):

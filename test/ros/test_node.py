@@ -3,6 +3,7 @@
 import array
 import signal
 import subprocess
+from copy import copy
 
 import numpy as np
 import pytest
@@ -118,6 +119,37 @@ def test_a_map_that_was_published_once_does_not_age(small):
             robot.pause(0.03)
         robot.pause(0.6)
         assert robot.ask("the banana").status == Response.STALE_CLOUD
+
+
+@pytest.mark.parametrize(
+    ("frame", "organised", "status"),
+    [("camera", True, Response.STALE_CLOUD), ("camera", False, Response.STALE_CLOUD), ("map", False, Response.FOUND)],
+)
+def test_a_slow_latched_camera_ages_and_a_map_with_updates_does_not(robot, small, frame, organised, status):
+    assert not robot.set(max_cloud_age=0.4)
+    robot.start_camera(copy(LATCHED))
+    cloud = small.cloud if organised else small.cloud.select(small.cloud.valid())
+    for _ in range(2):
+        robot.publish(cloud_message(cloud, Header(frame_id=frame)))
+        robot.pause(0.5)
+    assert robot.ask("the banana").status == status
+    if frame == "map":  # which has not changed since
+        assert robot.ask("the banana", not_before=robot.stamp()).success
+
+
+def test_an_object_that_is_cut_off_is_flagged_and_commands_nothing(robot, small):
+    edge = int(np.nonzero(small.masks["white mug"])[1].mean()) + 8
+    response = robot.ask_about(PointCloud(small.cloud.xyz[:, :edge], small.cloud.rgb[:, :edge]), "the white mug")
+    assert response.success and response.objects[0].truncated and "cut off" in response.message
+    whole = robot.ask_about(small.cloud, "the white mug")
+    robot.until(lambda: robot.centroids)
+    assert [heard.point for heard in robot.centroids] == [whole.objects[0].centroid]
+
+
+def test_a_cloud_in_millimetres_is_read_with_cloud_scale(robot, small):
+    assert not robot.set(cloud_scale=0.001)
+    (found,) = robot.ask_about(small.cloud.replaced(xyz=small.cloud.xyz * 1000), "the banana").objects
+    assert np.allclose(xyz(found.centroid), centre(small, "yellow banana"), atol=0.01)
 
 
 @pytest.mark.parametrize(("age", "cause"), [(50, "s behind"), (-50, "s ahead of"), (1.5e9, "use_sim_time")])

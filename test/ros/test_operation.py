@@ -16,6 +16,7 @@ from rclpy.qos import qos_profile_sensor_data
 from robot import Robot, xyz
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import Header, String
+from std_srvs.srv import Trigger
 
 from position3d_ros import Grounder, PointCloud
 from position3d_ros.data.samples import generated_tabletop
@@ -46,14 +47,14 @@ def test_the_lifecycle_beside_another_instance(robot, cloud):
         assert "activate it" in managed.ask("the banana").message
         assert "clean up first" in managed.set(device="cpu")
         assert managed.transition("ACTIVATE")
-        assert managed.ask_about(cloud, "the banana").success
+        (first,) = managed.ask_about(cloud, "the banana").objects
         assert not robot.centroids
         waiting = managed.send("the banana", not_before=NEVER)
         managed.pause(0.3)
         assert managed.transition("DEACTIVATE")
         assert managed.wait(waiting).status == Status.NOT_READY
         assert all(managed.transition(name) for name in ("CLEANUP", "CONFIGURE", "ACTIVATE"))
-        assert managed.ask_about(cloud, "the banana").success
+        assert managed.ask_about(cloud, "the banana").objects[0].id > first.id
         waiting = managed.send("the banana", not_before=NEVER)
         managed.pause(0.3)
         process.send_signal(signal.SIGTERM)
@@ -160,6 +161,51 @@ def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(gro
         emptied.clear()
         assert robot.transition("DEACTIVATE") and robot.transition("CLEANUP")
         robot.until(emptied.is_set)
+        node.destroy_node()
+
+
+@pytest.mark.parametrize("change", ["reset", "workspace"])
+def test_an_answer_about_a_scene_that_was_dropped_meanwhile_is_not_given(grounder, cloud, monkeypatch, change):
+    began, go_on = threading.Event(), threading.Event()
+    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    robot = Robot(f"dropped_{change}")
+    node = GroundingNode(context=robot.context, namespace=f"dropped_{change}")
+    robot.executor.add_node(node)
+    with robot:
+        robot.start_camera()
+        robot.stream([cloud], 5)
+        (old,) = robot.ask("the banana", not_before=robot.stamp(), dry_run=True).objects
+        predict = grounder.predict
+        monkeypatch.setattr(grounder, "predict", lambda *both: (began.set(), go_on.wait(60), predict(*both))[-1])
+        call = robot.send("the banana")
+        robot.until(began.is_set)
+        if change == "reset":
+            assert robot.call(Trigger, "reset").success
+        else:
+            assert not robot.set(workspace=[0.5, -1.0, -1.0, 2.0, 1.0, 1.0], workspace_frame="camera")
+        robot.until(lambda: not robot.clouds[-1].width)
+        go_on.set()
+        response = robot.wait(call)
+        robot.pause(0.3)
+        if change == "reset":
+            assert response.objects[0].id > old.id
+        else:
+            assert response.status == Status.NOT_FOUND and not robot.centroids
+        node.destroy_node()
+
+
+def test_a_gpu_that_was_given_up_shows_in_the_diagnostics(grounder, monkeypatch):
+    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    monkeypatch.setattr(type(grounder), "device_note", "the GPU disagrees", raising=False)
+    monkeypatch.delitem(vars(grounder), "device_note", raising=False)
+    robot = Robot("noted")
+    node = GroundingNode(context=robot.context, namespace="noted")
+    robot.executor.add_node(node)
+    with robot:
+        heard = robot.listen(DiagnosticArray, "/diagnostics", 10)
+        own = lambda: [array.status[0] for array in heard if "noted" in array.status[0].hardware_id]  # noqa: E731
+        robot.until(own)
+        assert (own()[-1].level, own()[-1].message) == (DiagnosticStatus.WARN, "ready; the GPU disagrees")
         node.destroy_node()
 
 
