@@ -45,6 +45,9 @@ def find_foreground(sample: np.ndarray) -> tuple[np.ndarray, float] | None:
     near, core = ranges < reach, ranges < reach / 4
     if min(core.mean(), 1 - near.mean()) < _LEAST_SHARE or core.sum() < _CORE_SHARE * near.sum():
         return None
+    # A laser scan only thins out with distance. Unless that makes it too large, all of it is kept.
+    if np.sum(near & (ranges > reach / 2)) > np.sum(~near) and extent(sample) <= MAX_EXTENT:
+        return None
     usual = np.median(spacing[core])
     return (centre, reach) if usual < min(_MAX_SPACING, np.median(spacing[~near]) / _SPARSER) else None
 

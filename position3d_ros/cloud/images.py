@@ -32,7 +32,7 @@ def decode_images(
     count_pixels(depth, colour, max_points)
     distances = depth_pixels(depth)
     picture = None if colour is None else fit_picture(colour_pixels(colour), distances.shape)
-    intrinsics, source = pinhole(info, *distances.shape, is_raw(topic))
+    intrinsics, source = pinhole(info, distances.shape[0], distances.shape[1], is_raw(topic))
     if source is not None:
         # The nearest pixel is taken, because a blend across an object's edge would float in the air.
         distances = distances.take(source)

@@ -20,6 +20,7 @@ _CHANNEL_NAMES = (
     ("diffuse_red", "diffuse_green", "diffuse_blue"),
 )
 _PACKED_NAMES = ("rgb", "rgba")
+_FEW_COLOURS = 16
 _SPLAT_NAMES = ("f_dc_0", "f_dc_1", "f_dc_2")
 _HARMONIC = 0.5 / np.sqrt(np.pi)  # the spherical harmonic of degree 0
 _LEAST_OPACITY = -3.0  # as a logit, so 5%; fainter splats float in the air and are no surface
@@ -107,21 +108,28 @@ def _stacked(records: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
 
 
 def _packed_bits(packed: np.ndarray) -> np.ndarray:
-    """The integers 0xAARRGGBB. PCL keeps their bits in a float, but many writers convert the number instead.
-
-    As bits, a colour is a tiny fraction, a huge number or NaN, so whole numbers in the range of 32 bits were converted.
-    """
+    """The integers 0xAARRGGBB. PCL keeps their bits in a float, but many writers convert the number instead."""
     if packed.dtype.kind != "f":
         return packed
     with np.errstate(all="ignore"):
-        # The middle row settles it for nearly every live cloud.
-        for values in (packed[len(packed) // 2 :][:1], packed):
-            known = values[~np.isnan(values)]
-            if not ((known == np.rint(known)) & (known >= -(2**31)) & (known <= 2**32)).all():
-                break
-        else:
-            if known.any():
-                return np.nan_to_num(packed).astype(np.int64).clip(max=2**32 - 1)
         # A float's bits may spell NaN, which a cast would destroy.
         single = packed if packed.dtype.itemsize == 4 else packed.astype(np.float32)
-    return single.view(single.dtype.byteorder + "u4")
+        bits = single.view(single.dtype.byteorder + "u4")
+        # The middle row settles it for nearly every live cloud.
+        if not (_are_integers(packed[len(packed) // 2 :][:1]) and _are_integers(packed) and (abs(packed) > 0).any()):
+            return bits
+        # The bits of a few colours with one alpha can spell whole numbers by chance, as in PCL's own example file.
+        if (
+            np.ptp(bits >> 24) == 0
+            and packed.min() > 0
+            and packed.max() < 2**24
+            and len(np.unique(bits)) < _FEW_COLOURS
+        ):
+            return bits
+        return np.nan_to_num(packed).astype(np.int64).clip(max=2**32 - 1)
+
+
+def _are_integers(values: np.ndarray) -> bool:
+    """Whether floats are whole numbers of 32 bits. As bits, a colour is a tiny fraction, a huge number or NaN."""
+    known = values[~np.isnan(values)]
+    return bool(((known == np.rint(known)) & (known >= -(2**31)) & (known <= 2**32)).all())

@@ -145,7 +145,8 @@ class _Views:
 
 def _find_planes(xyz: np.ndarray, middle: np.ndarray, radius: float) -> list[_Plane]:
     """The largest plane, and the next few that are large."""
-    planes, rest, tolerance = [], xyz - middle, max(0.01 * radius, 0.003)
+    planes: list[_Plane] = []
+    rest, tolerance = xyz - middle, max(0.01 * radius, 0.003)
     while len(planes) < _PLANES and len(rest) > 3:
         point, normal = largest_plane(rest, tolerance)
         gaps, heights = np.abs((rest - point) @ normal), (xyz - middle - point) @ normal

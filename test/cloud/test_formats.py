@@ -73,6 +73,7 @@ FILES = {
     "cloudcompare.asc": b"//X,Y,Z,R,G,B,Scalar field\n432\n" + text(XYZ, RGB, INTENSITY, delimiter=","),
     "reordered.csv": b'"Blue","Green","Red","X (m)","Y (m)","Z (m)"\n' + text(RGB[:, ::-1], XYZ, delimiter=","),
     "german.csv": b"\xef\xbb\xbfScan 1\n\n" + text(XYZ, RGB, delimiter=";").replace(b".", b",") + b";;;;;\n",
+    "bytes.obj": b"".join(b"v " + line for line in text(XYZ, RGB).splitlines(True)) + b"usemtl a\nf 1 2 3\n",
     "vertices.obj": b"".join(b"v " + line for line in text(XYZ, RGB / 255).splitlines(True)),
 }
 
@@ -98,6 +99,13 @@ def test_every_spelling_gives_the_same_cloud(tmp_path, name):
 def test_what_is_no_colour_is_not_taken_for_it(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     check(PointCloud.read(tmp_path / name), rgb=None)
+
+
+def test_bits_that_spell_whole_numbers_by_chance_stay_bits(tmp_path):
+    rgb = np.array([[128, 128, 224], [146, 186, 128]]).repeat(len(XYZ) // 2, 0)
+    floats = (rgb @ [1 << 16, 1 << 8, 1] + (0x4A << 24)).astype("u4").view("f4")
+    (tmp_path / "a.pcd").write_bytes(pcd("binary", np.c_[XYZ, floats].astype("<f4").tobytes()))
+    check(PointCloud.read(tmp_path / "a.pcd"), rgb=rgb)
 
 
 def test_text_keeps_its_digits_far_from_the_origin(tmp_path):
@@ -228,6 +236,14 @@ def test_an_8_bit_picture_of_depth_is_refused(tmp_path, pixels):
     Image.fromarray(pixels).save(tmp_path / "a.png")
     with pytest.raises(CloudError, match="8-bit"):
         command(tmp_path / "a.png", "--intrinsics", 30, 30, 11.5, 8.5)
+
+
+def test_a_truncated_exr_file_prints_nothing(tmp_path, capfd):
+    save_exr(path := tmp_path / "a.exr", Z=DEPTH / 1000)
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(CloudError, match="truncated"):
+        command(path, "--intrinsics", 30, 30, 11.5, 8.5)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_columns_that_could_be_either_are_not_guessed(tmp_path):

@@ -89,6 +89,12 @@ def test_other_units_are_not_taken_for_a_background(tabletop, units):
         PointCloud(xyz).check()
 
 
+def test_a_laser_scan_that_thins_out_is_kept_whole():
+    rng = np.random.default_rng(0)
+    ranges, angles = 1 / rng.uniform(1 / 45, 1, 5000), rng.uniform(0, 2 * np.pi, 5000)
+    assert PointCloud(np.column_stack([ranges * np.cos(angles), ranges * np.sin(angles), 0 * ranges - 1])).valid().all()
+
+
 def test_a_distant_part_of_a_map_is_not_dropped():
     assert PointCloud(np.vstack([POINTS, POINTS + 50])).valid().all()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from position3d_ros.cloud.io.las import read_las
-from position3d_ros.cloud.io.meshes import read_mesh
+from position3d_ros.cloud.io.meshes import read_mesh, read_obj
 from position3d_ros.cloud.io.pcd import read_pcd
 from position3d_ros.cloud.io.ply import read_ply, texture_names
 from position3d_ros.cloud.io.tables import read_npy, read_text
@@ -18,7 +18,8 @@ _BAG_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active
 _READERS = {
     **dict.fromkeys([".las", ".laz"], read_las),
     **dict.fromkeys([".xyz", ".xyzrgb", ".xyzn", ".pts", ".csv", ".txt", ".asc"], read_text),
-    **dict.fromkeys([".obj", ".glb", ".gltf"], read_mesh),
+    **dict.fromkeys([".glb", ".gltf"], read_mesh),
+    ".obj": read_obj,
     ".npy": read_npy,
 }
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from position3d_ros.cloud.colours import to_bytes
 from position3d_ros.cloud.io.pictures import check_picture
 from position3d_ros.cloud.io.tables import count_occurrences
 from position3d_ros.cloud.records import check_declared_count
@@ -13,12 +14,23 @@ from position3d_ros.limits import check_point_count
 _UNPAINTED = 160  # the grey of a part that has no colour, beside parts that have
 
 
+def read_obj(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Colours after the coordinates come before materials. trimesh would drop them, or clip those that run to 255."""
+    check_point_count(count_occurrences(path, b"\nv ", max_points), max_points)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        rows = [line[2:] for line in file if line.startswith(("v ", "v\t"))]
+    check_declared_count(len(rows), max_points)
+    if all(len(row.split()) >= 6 for row in rows):
+        table = np.loadtxt(rows, usecols=range(6), ndmin=2)
+        if (table[:, 3:] != table[0, 3:]).any():
+            return table[:, :3], to_bytes(table[:, 3:])
+    return read_mesh(path, max_points)
+
+
 def read_mesh(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:
     """Every part is placed by its node's transform. Only files in the mesh's own folder are opened."""
     import trimesh
 
-    if path.suffix.lower() == ".obj":
-        check_point_count(count_occurrences(path, b"\nv ", max_points), max_points)
     with path.open("rb") as file:
         resolver = trimesh.resolvers.FilePathResolver(str(path))
         scene = trimesh.load_scene(file, path.suffix.lower()[1:], resolver, process=False, fix_texture=False)

@@ -1,6 +1,9 @@
 """Depth images and pictures in files."""
 
+import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -61,9 +64,10 @@ def _read_exr(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         if file.read(4) != b"\x76\x2f\x31\x01":
             raise ValueError("it is no EXR file")
-    windows = [part.header["dataWindow"] for part in OpenEXR.File(str(path), header_only=True).parts]
-    check_point_count(sum(int(np.prod(high.astype(float) - low + 1)) for low, high in windows), MAX_POINTS)
-    image = OpenEXR.File(str(path), separate_channels=True)
+    with _silenced():
+        windows = [part.header["dataWindow"] for part in OpenEXR.File(str(path), header_only=True).parts]
+        check_point_count(sum(int(np.prod(high.astype(float) - low + 1)) for low, high in windows), MAX_POINTS)
+        image = OpenEXR.File(str(path), separate_channels=True)
     channels = {name: channel.pixels for part in image.parts for name, channel in part.channels.items()}
     if not channels:
         raise ValueError("it is truncated or damaged")
@@ -77,3 +81,18 @@ def _read_exr(path: Path) -> np.ndarray:
     if ranked[:1] == ["R"] and green.any() and not np.array_equal(depth, green, equal_nan=True):
         raise ValueError("it is a colour picture, with no channel named Z or depth")
     return depth
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """OpenEXR prints its complaints straight to the process's output, where they would spoil the JSON."""
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    try:
+        with open(os.devnull, "w") as null, redirect_stdout(null):
+            for stream in saved:
+                os.dup2(null.fileno(), stream)
+            yield
+    finally:
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)

@@ -5,12 +5,12 @@ A folder's metadata.yaml is often missing or wrong, and the storage files hold a
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from position3d_ros.errors import CloudError, require
+from position3d_ros.errors import CloudError, first_line, require
 
 _STORAGE = re.compile(r"(?P<stem>(?P<bag>.*?)(_\d+)?)\.(?P<kind>mcap|db3)(?P<packed>\.zstd)?", re.IGNORECASE)
 _MCAP_MAGIC, _ZSTD_MAGIC = b"\x89MCAP0\r\n", b"\x28\xb5\x2f\xfd"
@@ -45,14 +45,20 @@ class Bag:
 def open_bag(path: Path) -> Iterator[Bag]:
     """A bag's folder, or one of its files. Unpacking and repairs happen in a temporary folder."""
     require("rosbags", "mcap", "zstandard")
-    from rosbags.highlevel import AnyReader
+    from rosbags.highlevel import AnyReader, AnyReaderError
     from rosbags.typesys import Stores, get_typestore
 
     path.stat()
     with TemporaryDirectory() as scratch:
         files = [_readable(file, Path(scratch)) for file in _storage_files(path)]
         # Bags from before Iron carry no definitions of their types.
-        with AnyReader(files, default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
+        reader = AnyReader(files, default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+        try:
+            reader.open()
+        except AnyReaderError as error:
+            advice = "" if reader.is2 else "; if the recording was cut short, run `rosbag reindex` on it"
+            raise CloudError(first_line(error).rstrip(".") + advice) from error
+        with closing(reader):
             yield Bag(reader)
 
 
