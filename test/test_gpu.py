@@ -62,7 +62,10 @@ def grounders(encoders):
     """The CPU's keeps to floats, so that the two differ only by the device."""
     if not _loaded:
         cpu = Grounder(device="cpu")
+        nouns = cpu.model.image_encoder.given_phrases
         cpu.model.image_encoder = ImageTextEncoder(cpu.device, exact=True)
+        if (SIGLIP.folder() / UNPINNED_FILE).exists():  # a random encoder would not arrive at the shipped embeddings
+            cpu.model.image_encoder.given_phrases = nouns
         _loaded.extend([cpu, Grounder(device="cuda:0")])
     return _loaded
 

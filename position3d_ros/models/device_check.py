@@ -15,6 +15,7 @@ from position3d_ros.geometry.voxels import overlap
 from position3d_ros.models.check_scene import SENTENCES, check_cloud
 from position3d_ros.models.loading import load_model
 from position3d_ros.models.model import Model, Prediction
+from position3d_ros.models.open.model import OpenModel
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.nn.sparse.layers import torch_backend_only
 from position3d_ros.scene.scan import Superpoints
@@ -66,6 +67,10 @@ def load_checked(model: str | Path, device: str) -> Served:
 
 
 def answer_on_cpu(model: Model) -> Reference:
+    """The model is changed, and is meant to be thrown away afterwards."""
+    if isinstance(model, OpenModel):
+        # A GPU computes the padding of a phrase. The CPU's shortcut fits only the pinned encoder, and no random one.
+        model.image_encoder.padding = None
     with torch_backend_only():
         cloud = check_cloud()
         scene = model.encode(cloud, (), None, None)
