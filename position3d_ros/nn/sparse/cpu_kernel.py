@@ -5,6 +5,7 @@ U-Net's widths. This one reads and writes the rows where they lie.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ def multiply(features: Tensor, kernel: Tensor, table: Tensor) -> Tensor:
     """The sum over k of features[table[k]] @ kernel[k], for features [N, I], kernel [K, I, O] and table [K, M]."""
     panels = _padded(kernel).unflatten(2, (-1, LANES)).transpose(1, 2)
     result = features.new_empty(table.shape[1], panels.shape[1] * LANES)
-    arrays = _arrays(features, panels, table, result)
-    _in_parallel(lambda part, parts: _multiply(*arrays, part, parts), table.shape[1] * kernel.numel())
+    x, weights, rows, y = _arrays(features, panels, table, result)
+    _in_parallel(partial(_multiply, x, weights, rows, y), table.shape[1] * kernel.numel())
     return result[:, : kernel.shape[2]]
 
 
@@ -33,8 +34,8 @@ def kernel_gradient(features: Tensor, gradient: Tensor, table: Tensor) -> Tensor
     """features[table[k]].T @ gradient for each k, [K, I, O]."""
     padded = _padded(gradient)
     result = features.new_zeros(len(table), features.shape[1], padded.shape[1])
-    arrays = _arrays(features, padded, table, result)
-    _in_parallel(lambda part, parts: _kernel_gradient(*arrays, part, parts), table.shape[1] * result.numel())
+    x, g, rows, w = _arrays(features, padded, table, result)
+    _in_parallel(partial(_kernel_gradient, x, g, rows, w), table.shape[1] * result.numel())
     return result[..., : gradient.shape[1]]
 
 
