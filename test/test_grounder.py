@@ -6,8 +6,10 @@ from support import iou
 
 from position3d_ros import CloudError, PointCloud, Status, TextError
 from position3d_ros.data.dataset import LabelledScene
-from position3d_ros.data.samples import real_view
+from position3d_ros.data.samples import Tabletop, real_view
 from position3d_ros.evaluation.forms import in_form
+from position3d_ros.scene.truncation import at_edge
+from position3d_ros.scene.viewer import find_viewer
 
 BOXES = (
     ["mug", "kettle", "mug", "book", "apple"],
@@ -65,6 +67,28 @@ def test_an_object_at_the_edge_is_truncated(grounder, tabletop):
     edge = int(np.nonzero(tabletop.masks["white mug"])[1].mean()) + 15
     scene = grounder.encode(PointCloud(tabletop.cloud.xyz[:, :edge], tabletop.cloud.rgb[:, :edge]))
     assert grounder.ground(scene, "the white mug").objects[0].truncated
+
+
+@pytest.mark.parametrize("form", ["organised", "loose", "loose with x forward"])
+@pytest.mark.parametrize("strays", [1, 12])
+def test_strays_beyond_the_edge_do_not_hide_that_it_cuts_an_object(form, strays):
+    frame = Tabletop().photograph(width=320)
+    xyz, mug, banana = frame.xyz.copy(), frame.instance == 3, frame.instance == 4
+    edge = int(np.nonzero(mug)[1].mean()) + 6
+    beyond = np.argwhere(np.isfinite(xyz[:, edge + 10 :, 0])) + np.array([0, edge + 10])
+    rows, columns = np.random.default_rng(0).choice(beyond, strays).T
+    xyz[:, edge:] = np.nan
+    xyz[rows, columns] = frame.xyz[rows, columns]
+    cloud = PointCloud(xyz[..., [2, 0, 1]] * [1, -1, -1] if "forward" in form else xyz)
+    seen = cloud.valid()
+    cloud, kept = (cloud, slice(None)) if form == "organised" else (cloud.select(seen), seen)
+    valid, viewer = np.flatnonzero(cloud.valid()), find_viewer(cloud)
+    cut = at_edge(cloud, viewer, valid, viewer.relative(cloud.select(valid).xyz), np.arange(len(valid)))
+    assert cut[mug.ravel()[kept]].any() and not cut[banana.ravel()[kept]].any()
+
+
+def test_the_tallest_thing_is_not_cut_off_by_an_empty_background(grounder, scene):
+    assert not grounder.ground(scene, "the green bottle").objects[0].truncated
 
 
 @pytest.mark.parametrize("form", ["shuffled", "fused"])

@@ -4,7 +4,7 @@ A library's tree is walked once for each point. This one is walked once for each
 candidates, and the loops over those are vectorised.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -146,7 +146,7 @@ def _measure(near: np.ndarray, count: int, x: float, y: float, z: float, squares
 
 
 @subroutine(inline="always")
-def _count(squares: np.ndarray, count: int, limit: np.float32) -> np.int32:
+def _count(squares: np.ndarray, count: int, limit: np.float32) -> Any:
     total = np.int32(0)
     for j in range(_padded(count)):
         total = np.int32(total + np.int32(squares[j] < limit))

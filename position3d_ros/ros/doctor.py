@@ -11,6 +11,7 @@ from rclpy.node import Node
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.ros.cameras import UNUSABLE, Camera, CloudCamera, ImageCamera
+from position3d_ros.ros.log_folder import ensure_log_folder
 from position3d_ros.ros.parameters import Settings
 from position3d_ros.ros.received import Received
 from position3d_ros.ros.refusal import Refusal
@@ -76,7 +77,7 @@ def _cloud(camera: Camera, received: Received, max_points: int) -> Iterator[Find
     elif cloud.rgb is None:
         yield "warn", camera.topic, "it has no colour, so answers are much weaker: have the driver colour its cloud"
     if not camera.subscriptions[0].reliable and len(cloud) > _LOSSY_POINTS:
-        advice = "have the driver publish reliably, or give it config/fastdds.xml"
+        advice = "have the driver publish reliably, or give it the Fast DDS profile (see docs/robot.md)"
         yield "warn", camera.topic, f"it is best effort, which loses large clouds: {advice}"
 
 
@@ -108,5 +109,6 @@ def _listen(node: Node, seconds: float, cameras: list[Camera]) -> None:
 
 
 if __name__ == "__main__":
+    ensure_log_folder()
     rclpy.init(args=[])
     print(json.dumps(list(examine(rclpy.create_node("position3d_doctor"), next(iter(sys.argv[1:]), None)))))

@@ -19,6 +19,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from position3d_ros.errors import Position3DError, first_line
 from position3d_ros.ros.dds_profile import profile_variables
+from position3d_ros.ros.log_folder import ensure_log_folder
 
 _FAREWELL = 0.3  # s, for the last replies to leave
 
@@ -55,6 +56,7 @@ def _run(build: Callable[[threading.Event], Node]) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    ensure_log_folder()
     # Under rclpy's own handler, Ctrl-C sometimes ends in an exception.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     code, executor = 0, SingleThreadedExecutor()

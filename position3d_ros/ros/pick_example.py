@@ -26,6 +26,7 @@ from std_msgs.msg import String
 
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.ros.handoff import HAS_MOVEIT, collision_object
+from position3d_ros.ros.log_folder import ensure_log_folder
 from position3d_ros.ros.messages import box_of, pose_message
 from position3d_ros.srv import GroundObject
 
@@ -223,6 +224,7 @@ def main(arguments: list[str]) -> int:
     options = parse(remove_ros_args(arguments)[1:])
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: interrupted.set())
+    ensure_log_folder()
     rclpy.init(args=arguments, signal_handler_options=rclpy.SignalHandlerOptions.NO)  # ROS must outlive Ctrl-C
     try:
         pick(rclpy.create_node("pick_example"), options)

@@ -104,7 +104,11 @@ def find_segments(
     totals = totals.reshape(len(kept), len(kept), 2)
     totals = totals + totals.transpose(1, 0, 2)
     return Segments(
-        rank[group], roles[kept], totals[..., 0] / np.maximum(totals[..., 1], 1), int(salient.sum()), len(overlooked)
+        rank[group],
+        roles[kept],
+        totals[..., 0] / np.maximum(totals[..., 1], 1),
+        int(salient[:MAX_SEGMENTS].sum()),
+        len(overlooked),
     )
 
 

@@ -10,7 +10,8 @@ from position3d_ros.scene.viewer import Viewer
 
 _BORDER = 0.008  # of the view's width
 # Depth is counted in lines across the view. Strays fill too little of a line, or lie in a band with too few points.
-_LEAST_LINE, _LEAST_BAND = 0.02, 0.01  # shares of the fullest line, and of all the points
+_LEAST_LINE, _LEAST_BAND = 0.005, 0.01  # shares of the fullest line, and of all the points
+_LEAST_POINTS = 3  # in a line, however small the picture
 # Depth also ends where there is nothing to measure. That is no edge if it is far from the picture's, and narrow.
 _NEAR_FRAME, _WIDE = 0.1, 0.25  # shares of the picture's side, and of the fullest line
 _LINES = 125  # across a view that has no picture
@@ -64,7 +65,7 @@ def _span(slopes: np.ndarray) -> tuple[float, float]:
 
 def _band(counts: np.ndarray) -> tuple[int, int]:
     """The first and the last line that hold more than strays, given how many points each holds."""
-    filled = counts >= _LEAST_LINE * counts.max()
+    filled = counts >= min(max(_LEAST_LINE * counts.max(), _LEAST_POINTS), counts.max())
     band = ndimage.label(ndimage.binary_dilation(filled))[0]  # a sparse cloud skips lines
     weights = np.bincount(band, counts * filled)
     lines = np.flatnonzero(filled & (weights[band] >= min(_LEAST_BAND * counts.sum(), weights.max())))

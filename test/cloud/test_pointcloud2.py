@@ -45,6 +45,7 @@ def message(layout="zed", big_endian=False, padding=0, **changes):
         SimpleNamespace(name=name, offset=at, datatype=CODES[kind], count=1) for name, (kind, at) in fields.items()
     ]
     attributes = {"height": 6, "width": 8, "point_step": step, "row_step": row_step, "is_bigendian": big_endian}
+    attributes["header"] = SimpleNamespace(frame_id="camera")
     return SimpleNamespace(**attributes | {"fields": described, "data": bytes(data)} | changes)
 
 
@@ -55,6 +56,17 @@ def test_every_layout_gives_the_same_cloud(layout, big_endian, padding, changes)
     cloud = decode(message(layout, big_endian, padding, **changes))
     assert np.array_equal(cloud.xyz, POINTS)
     assert np.array_equal(cloud.rgb, COLOURS)
+
+
+@pytest.mark.parametrize(
+    ("frame", "forward", "turned"),
+    [("rgbd_optical_frame", 0, True), ("rgbd_optical_frame", 2, False), ("link", 0, False)],
+)
+def test_points_with_x_forward_are_turned_if_their_frame_is_called_optical(frame, forward, turned):
+    xyz = POINTS.copy()
+    xyz[..., forward] = np.abs(xyz[..., forward]) + 0.1
+    cloud = decode(message(data=pack(PointCloud(xyz, COLOURS)).tobytes(), header=SimpleNamespace(frame_id=frame)))
+    assert np.array_equal(cloud.xyz, xyz[..., [1, 2, 0]] * [-1, -1, 1] if turned else xyz)
 
 
 def test_one_row_is_unorganised_and_colour_is_optional():

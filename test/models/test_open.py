@@ -1,6 +1,7 @@
 from itertools import pairwise, product
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from support import rngs
@@ -61,3 +62,11 @@ def test_only_slips_are_respelled(grounder):
         "mugs, cans",
     ):
         assert respelled(text) == text
+
+
+@pytest.mark.parametrize("beside", range(12))
+def test_any_of_a_dozen_like_things_can_be_the_anchor(grounder, beside):
+    balls = np.array([[x / 2, y / 2, 0.04] for x in range(4) for y in range(3)])
+    mugs = [balls[beside] + [0.1, 0, 0], [0.25, 0.75, 0.04], [1.25, 0.25, 0.04]]
+    scene = grounder.encode_objects(["mug"] * 3 + ["ball"] * 12, [*mugs, *balls], np.full((15, 3), 0.08))
+    assert [found.id for found in grounder.ground(scene, "the mug next to the ball").objects] == [0]

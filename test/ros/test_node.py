@@ -1,6 +1,7 @@
 """The real node, in its own process, over DDS."""
 
 import array
+import os
 import signal
 import subprocess
 from copy import copy
@@ -258,6 +259,15 @@ def test_a_bad_parameter_ends_the_node_with_its_cause(parameter, cause):
     assert process.returncode == 1
     assert cause in errors
     assert "Traceback" not in errors
+
+
+def test_the_node_gets_past_its_log_without_a_writable_home(tmp_path):
+    (tmp_path / "file").touch()  # not even root can make a folder in a file
+    environment = {name: value for name, value in os.environ.items() if name not in ("ROS_HOME", "ROS_LOG_DIR")}
+    environment |= {"HOME": str(tmp_path / "file" / "home"), "TMPDIR": str(tmp_path)}
+    with grounding_node("homeless", "max_waiting:=0", stderr=subprocess.PIPE, text=True, env=environment) as process:
+        errors = process.communicate(timeout=120)[1]
+    assert "max_waiting" in errors and "Traceback" not in errors
 
 
 def test_a_papers_run_is_served(plain, text_encoder, small, tmp_path):

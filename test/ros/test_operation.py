@@ -94,7 +94,7 @@ def test_diagnostics(robot, cloud):
     robot.until(own)
     facts = {pair.key: pair.value for status in own()[-1] for pair in status.values}
     assert [status.level for status in own()[-1]] == [DiagnosticStatus.OK] * 2
-    assert facts["device"] in ("cpu", "cuda") and facts["last error"].startswith("INVALID_REQUEST")
+    assert facts["device"] in ("cpu", "cuda:0") and facts["last error"].startswith("INVALID_REQUEST")
     assert all(float(facts[key]) >= 0 for key in ("cloud rate (Hz)", "cloud age (s)", "latency (s)"))
     robot.stream([])
     robot.until(lambda: own()[-1][1].level == DiagnosticStatus.ERROR)
@@ -196,8 +196,7 @@ def test_an_answer_about_a_scene_that_was_dropped_meanwhile_is_not_given(grounde
 
 def test_a_gpu_that_was_given_up_shows_in_the_diagnostics(grounder, monkeypatch):
     monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
-    monkeypatch.setattr(type(grounder), "device_note", "the GPU disagrees", raising=False)
-    monkeypatch.delitem(vars(grounder), "device_note", raising=False)
+    monkeypatch.setattr(Grounder, "device_note", "the GPU disagrees")
     robot = Robot("noted")
     node = GroundingNode(context=robot.context, namespace="noted")
     robot.executor.add_node(node)
