@@ -168,7 +168,7 @@ class PointCloud:
             raise CloudError(f"only {len(valid)} of the cloud's points have depth; at least {MIN_POINTS} are needed")
         sample = self.xyz.reshape(-1, 3)[valid[sample_indices(len(valid))]]
         size = extent(sample)
-        advice = "give the metres per unit as --scale (scale, or cloud_scale), or for depth as depth_scale (--depth-scale)"
+        advice = "give the metres per unit as --scale (cloud_scale), or for depth as depth_scale (--depth-scale)"
         if size > MAX_EXTENT:
             raise CloudError(
                 f"the scene's extent is {size:,.0f} m, over the limit of {MAX_EXTENT:.0f} m: "

@@ -69,10 +69,11 @@ def _run(build: Callable[[threading.Event], Node]) -> None:
         end = time.monotonic() + _FAREWELL
         while time.monotonic() < end:
             _spin(executor, 0.02)
-        node.destroy_node()
     except (Position3DError, ParameterException) as error:
         get_logger("position3d_ros").fatal(first_line(error) if isinstance(error, ParameterException) else str(error))
         code = 1
+    for own in executor.get_nodes():  # which frees their shared memory
+        own.destroy_node()
     rclpy.shutdown()
     sys.stdout.flush()
     sys.stderr.flush()

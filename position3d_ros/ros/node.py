@@ -5,6 +5,7 @@ from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any
 
 from lifecycle_msgs.srv import ChangeState
+from rclpy.action import ActionServer
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
@@ -44,7 +45,11 @@ class GroundingNode(LifecycleNode):
         self._stop, self._state, self._last_time = stop or threading.Event(), "unconfigured", 0
         self._loading: Future | None = None
         self._answerer: Answerer | None = None
-        self._settings = settings = Settings(self, self._on_change)
+        try:
+            self._settings = settings = Settings(self, self._on_change)
+        except Exception:
+            self.destroy_node()
+            raise
         self._transforms = Transforms(self, settings)
         self._queue = WorkQueue(self, settings, self._transforms, lambda: self._source)
         self._source = self._open_source(0)
@@ -68,6 +73,13 @@ class GroundingNode(LifecycleNode):
     def close(self) -> None:
         """Refuse all open requests, and any later one."""
         self._enter("shutting down")
+
+    def destroy_node(self) -> None:
+        """rclpy leaves these two alive, and with them the participant, whose shared memory would outlast the exit."""
+        for action_server in [waitable for waitable in self.waitables if isinstance(waitable, ActionServer)]:
+            action_server.destroy()
+        self._state_machine.destroy_when_not_in_use()
+        super().destroy_node()
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         loading = self._loading or self._load()

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from copy import copy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -237,6 +238,17 @@ def test_deadlines_hold_while_simulated_time_stands_still(small):
         assert "/clock" in response.message
 
 
+@pytest.fixture
+def frees_its_shared_memory():
+    def segments():
+        return {path for path in Path("/dev/shm").glob("fastrtps_*") if path.stat().st_size > 10**8}
+
+    before = segments()
+    yield
+    assert segments() <= before
+
+
+@pytest.mark.usefixtures("frees_its_shared_memory")
 def test_no_cloud_then_ctrl_c():
     with grounding_node("idle") as process, Robot("idle") as robot:
         response = robot.ask("the banana")
@@ -253,6 +265,7 @@ def test_no_cloud_then_ctrl_c():
 @pytest.mark.parametrize(
     ("parameter", "cause"), [("model:=nonesuch", "unknown model"), ("max_waiting:=0", "max_waiting")]
 )
+@pytest.mark.usefixtures("frees_its_shared_memory")
 def test_a_bad_parameter_ends_the_node_with_its_cause(parameter, cause):
     with grounding_node("bad", parameter, stderr=subprocess.PIPE, text=True) as process:
         errors = process.communicate(timeout=120)[1]
