@@ -13,6 +13,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes every test that talks over DDS, so that no two of them meet."""
+    for item in items:
+        uses_dds = item.path.parent.name == "ros" or "bench" in item.name or "doctor" in item.name
+        item.add_marker(pytest.mark.xdist_group("dds" if uses_dds else "others"))
+
+
 @pytest.fixture(scope="session")
 def grounder():
     from position3d_ros import Grounder

@@ -77,9 +77,9 @@ def _linked(
 
 
 def find_segments(
-    graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: float = CUT, room: bool = False
+    graph: Graph, same: np.ndarray, node_roles: np.ndarray, cut: float = CUT, room: bool = False, every: bool = True
 ) -> Segments:
-    """Group the nodes. Keep every object that is large enough to be named, and whatever else is salient."""
+    """Group the nodes. Keep the salient groups, and with `every` each object that is large enough to be named."""
     first, second = graph.first[: len(same)], graph.second[: len(same)]
     weight = 1 + np.sqrt(graph.contact[: len(same)])
     group = average_linkage(len(graph.nodes), first, second, same, weight, cut)
@@ -92,7 +92,7 @@ def find_segments(
     order = np.argsort(-salience, kind="stable")
     salient = salience[order] >= _MIN_SALIENCE * salience.max()
     salient[_MAX_SALIENT_IN_ROOM if room else _MAX_SALIENT :] = False
-    is_object = (roles[:, ROLES.index("object")] > 0.5) & (voxels >= _MIN_VOXELS)
+    is_object = (roles[:, ROLES.index("object")] > 0.5) & (voxels >= _MIN_VOXELS) & every
     kept, overlooked = np.split(order[salient | is_object[order]], [MAX_SEGMENTS])
     rank = np.full(count, -1)
     rank[kept] = np.arange(len(kept))

@@ -77,10 +77,10 @@ def build_stage(scene: LabelledGraph, network: GroupingNetwork | RoomNetwork, rn
         step = rng.integers(1, 3)
         xyz, normals, rgb, node = (values[::step] for values in scene.points)
         same, roles, _ = network.predict(room_input(xyz + rng.normal(0, 0.012, xyz.shape), normals, rgb, node, graph))
-        segments = find_segments(graph, same, roles, rng.choice(_CUTS), room=True)
+        segments = find_segments(graph, same, roles, rng.choice(_CUTS), room=True, every=False)
         (origin, axes), gaps = room_frame(xyz), np.zeros(len(segments))
     else:
-        segments = find_segments(graph, *network.predict(graph, scene.up), rng.choice(_CUTS))
+        segments = find_segments(graph, *network.predict(graph, scene.up), rng.choice(_CUTS), every=False)
         origin, gaps = np.zeros(3), remoteness(graph, segments, scene.up)
         axes = Viewer(origin, unit(graph.voxels @ unit(graph.centres))).level_axes(scene.up)
     # Four points stand for each superpoint: the ends of its two long axes.
