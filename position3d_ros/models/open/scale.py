@@ -9,7 +9,9 @@ from position3d_ros.models.open.lengths import LENGTHS
 from position3d_ros.scene.appearance import CropAppearance
 
 _SLACK = 1.5  # times a large one's length, which a rough segment may reach
-_LEAST_OVERSIZED = 1.5  # things, in expectation, for a whole scene to be doubted
+# A scene is doubted if it has this many oversized things, in expectation, and this many times its ordinary ones.
+_LEAST_OVERSIZED, _MAJORITY = 1.3, 1.7
+_FULL_WEIGHT = 0.4  # m; a shorter thing counts by its area, since an enlarged thing breaks into scraps of ordinary size
 _ADVICE = "so the scale is probably wrong: set depth_scale or cloud_scale (--depth-scale or --scale)"
 
 
@@ -21,10 +23,12 @@ class ScaleCheck:
 
     def __init__(self, nouns: list[str], crops: CropAppearance, lengths: np.ndarray, judged: np.ndarray) -> None:
         self._crops, self._limits = crops, np.array([LENGTHS.get(noun, np.inf) for noun in nouns])
-        shares, lengths = crops.noun_shares()[judged], lengths[judged, None]
+        lengths = lengths[judged, None]
+        weights = np.minimum(lengths, _FULL_WEIGHT) ** 2
+        shares = crops.noun_shares()[judged] * weights * len(weights) / (weights.sum() + 1e-9)
         oversized = shares[lengths > _SLACK * self._limits].sum()
         ordinary = shares[(lengths <= self._limits) & np.isfinite(self._limits)].sum()
-        self._misscaled = oversized > max(2 * ordinary, _LEAST_OVERSIZED)
+        self._misscaled = oversized > max(_MAJORITY * ordinary, _LEAST_OVERSIZED)
 
     def doubt(self, phrase: str, length: float) -> str:
         """Why a thing of this length, which `phrase` names, must not be acted on; empty if nothing is amiss."""
