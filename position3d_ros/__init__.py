@@ -11,23 +11,23 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from position3d_ros.cloud.bounds import Bounds, Volume
     from position3d_ros.cloud.frames import PosedFrame
-    from position3d_ros.cloud.fusion import Fusion, FusionConfig
+    from position3d_ros.cloud.fusion.voxel_map import Fusion, FusionConfig
     from position3d_ros.cloud.point_cloud import PointCloud
     from position3d_ros.errors import CloudError, DataError, ModelError, Position3DError, StaleError, TextError
     from position3d_ros.grounder import Grounder
-    from position3d_ros.live.watch import Watch
     from position3d_ros.models.result import GroundedObject, Result, Status
-    from position3d_ros.scene.scene import Scene
+    from position3d_ros.models.scene import Scene
+    from position3d_ros.tracking.watch import Watch
 
 # Imported on first use, so that a client of the service never loads torch.
 _HOMES = {
     "PointCloud": "cloud.point_cloud",
     "PosedFrame": "cloud.frames",
     "Grounder": "grounder",
-    "Scene": "scene.scene",
-    "Watch": "live.watch",
+    "Scene": "models.scene",
+    "Watch": "tracking.watch",
     **dict.fromkeys(["Bounds", "Volume"], "cloud.bounds"),
-    **dict.fromkeys(["Fusion", "FusionConfig"], "cloud.fusion"),
+    **dict.fromkeys(["Fusion", "FusionConfig"], "cloud.fusion.voxel_map"),
     **dict.fromkeys(["GroundedObject", "Result", "Status"], "models.result"),
     **dict.fromkeys(["CloudError", "DataError", "ModelError", "Position3DError", "StaleError", "TextError"], "errors"),
 }

@@ -12,11 +12,11 @@ from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count,
 from position3d_ros.models.device_check import load_checked
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import Result, decide
-from position3d_ros.nn.replay import capture_failure
+from position3d_ros.models.scene import Scene
+from position3d_ros.nn.cuda_graphs import capture_failure
 from position3d_ros.nn.threads import one_blas_thread
-from position3d_ros.scene.detections import Detections
-from position3d_ros.scene.scan import Superpoints
-from position3d_ros.scene.scene import Scene
+from position3d_ros.segmentation.detections import Detections
+from position3d_ros.segmentation.scan import Superpoints
 
 
 class Grounder:

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from position3d_ros.ros.isolation import isolate
+from position3d_ros.ros.tools.isolation import isolate
 
 isolate()
 # In every test and every node that one starts, compiled loops check their indices, and messages their fields.

@@ -8,14 +8,14 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
-from position3d_ros.ros.rig import LATCHED, Rig
+from position3d_ros.ros.tools.harness import LATCHED, Harness
 
 
 def xyz(point):
     return [point.x, point.y, point.z]
 
 
-class Robot(Rig):
+class Robot(Harness):
     def __init__(self, namespace):
         super().__init__(namespace)
         self.centroids = self.listen(PointStamped, "object_centroid", 100)

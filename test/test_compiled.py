@@ -12,7 +12,7 @@ import pytest
 
 import position3d_ros
 from position3d_ros.geometry.neighbours import nearest, normals
-from position3d_ros.geometry.sight import look_for
+from position3d_ros.geometry.visibility import visibility_of
 from position3d_ros.geometry.voxels import group_sum
 
 ROOT = Path(position3d_ros.__file__).parent
@@ -46,7 +46,7 @@ def test_every_loop_states_the_shape_of_each_of_its_arrays():
     [
         lambda: nearest(np.random.default_rng(0).random((50, 2)), 4),
         lambda: group_sum(np.ones((5, 2)), np.zeros(4, int), 1),
-        lambda: look_for(np.ones((5, 3)), np.ones((5, 3)), np.eye(3, 4), np.ones((4, 4)), np.ones((2, 4, 3))),
+        lambda: visibility_of(np.ones((5, 3)), np.ones((5, 3)), np.eye(3, 4), np.ones((4, 4)), np.ones((2, 4, 3))),
     ],
     ids=["two columns", "too few groups", "a smaller picture"],
 )

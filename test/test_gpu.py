@@ -18,6 +18,8 @@ from position3d_ros.cli import doctor
 from position3d_ros.cli.main import main
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
+from position3d_ros.encoders.image_encoder import ImageTextEncoder
+from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE
 from position3d_ros.evaluation.stand_ins import untrained_run, use_random_encoders
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.models import device_check
@@ -26,11 +28,9 @@ from position3d_ros.models.loading import PAPERS, RUN_FILE, RUN_VERSION
 from position3d_ros.models.position3d.network import Position3D
 from position3d_ros.models.voxel.model import NETWORK_FILE
 from position3d_ros.nn.checkpoints import save_network
-from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.nn.pretrained import MINILM, SIGLIP, UNPINNED_FILE
-from position3d_ros.nn.replay import Replayed, capture_failure
+from position3d_ros.nn.cuda_graphs import CudaGraph, capture_failure
 from position3d_ros.nn.sparse.layers import BACKEND_VARIABLE
-from position3d_ros.training.recipes import settings
+from position3d_ros.training.papers.recipes import settings
 
 SENTENCES = ["the red mug", "the mug left of the bowl", "the bottle", "the banana nearest the ball"]
 simulated_only = pytest.mark.skipif("simulated_gpu" not in sys.modules, reason="it would spoil a real GPU's state")
@@ -70,8 +70,8 @@ def grounders(encoders):
     return _loaded
 
 
-def recorded(replayed):
-    return any(replayed.recordings.values())
+def recorded(graphed):
+    return any(graphed.recordings.values())
 
 
 def shared_points(first, second):
@@ -83,9 +83,9 @@ def shared_points(first, second):
 @needs_gpu
 def test_a_replay_takes_new_inputs_and_leaves_old_outputs_alone():
     calls = []
-    replayed = Replayed(lambda x, pair: calls.append(1) or [x * pair[0] + pair[1]])
+    graphed = CudaGraph(lambda x, pair: calls.append(1) or [x * pair[0] + pair[1]])
     inputs = [torch.full((size,), float(i)).to("cuda:0") for i, size in enumerate([3, 3, 3, 2, 3, 3])]
-    outputs = [replayed(x, (x[:1].expand_as(x), x + 1)) for x in inputs]
+    outputs = [graphed(x, (x[:1].expand_as(x), x + 1)) for x in inputs]
     assert [output.tolist() for (output,) in outputs] == [(x * x + x + 1).tolist() for x in inputs]
     assert len(calls) == 4  # each shape's first time, and for one of them a warm-up and the recording
 
@@ -95,10 +95,10 @@ def test_a_replay_takes_new_inputs_and_leaves_old_outputs_alone():
     "wait", [lambda x: x * float(x.sum()), lambda x: x[x > 0], lambda x: x + torch.ones(2).to(x), torch.Tensor.cpu]
 )
 def test_what_cuda_would_refuse_to_capture_runs_eagerly_and_spoils_nothing(wait, caplog):
-    earlier, replayed, x = Replayed(torch.neg), Replayed(wait), torch.ones(2).to("cuda:0")
+    earlier, graphed, x = CudaGraph(torch.neg), CudaGraph(wait), torch.ones(2).to("cuda:0")
     earlier(x), earlier(x)
     for scale in (1, 2, 3):
-        assert replayed(scale * x).tolist() == wait(scale * x).tolist()
+        assert graphed(scale * x).tolist() == wait(scale * x).tolist()
     assert "waits for the device" in capture_failure() and caplog.messages == [capture_failure()]
     assert earlier(2 * x).tolist() == [-2, -2]
     state = sys.modules["simulated_gpu"].Graph
@@ -148,7 +148,7 @@ def test_a_sound_gpu_serves_from_graphs_and_the_cpus_copy_is_freed_first(small_r
     monkeypatch.setattr(device_check, "load_model", watched)
     grounder = Grounder(small_run)
     assert (str(grounder.device), grounder.device_note, len(loaded)) == ("cuda:0", "", 2)
-    assert recorded(grounder.model._replayed)
+    assert recorded(grounder.model._graph)
 
 
 @simulated_only
@@ -264,4 +264,4 @@ def test_the_papers_models_agree(model, tmp_path, monkeypatch):
         assert np.allclose(*best, rtol=0.05)
     assert all(len(layer.heat) == watch.scene.token_count for layer in found.explain())
     assert watch.ground(text).alternatives
-    assert recorded(gpu.model._replayed if model == "position3d" else watch.scene.encoding.answer)
+    assert recorded(gpu.model._graph if model == "position3d" else watch.scene.encoding.answer)

@@ -5,11 +5,11 @@ import pytest
 from support import iou
 
 from position3d_ros import CloudError, PointCloud, Status, TextError
+from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.data.samples import Tabletop, real_view
 from position3d_ros.evaluation.forms import in_form
-from position3d_ros.scene.truncation import at_edge
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.segmentation.truncation import at_edge
 
 BOXES = (
     ["mug", "kettle", "mug", "book", "apple"],
@@ -82,7 +82,7 @@ def test_strays_beyond_the_edge_do_not_hide_that_it_cuts_an_object(form, strays)
     cloud = PointCloud(xyz[..., [2, 0, 1]] * [1, -1, -1] if "forward" in form else xyz)
     seen = cloud.valid()
     cloud, kept = (cloud, slice(None)) if form == "organised" else (cloud.select(seen), seen)
-    valid, viewer = np.flatnonzero(cloud.valid()), find_viewer(cloud)
+    valid, viewer = np.flatnonzero(cloud.valid()), find_viewpoint(cloud)
     cut = at_edge(cloud, viewer, valid, viewer.relative(cloud.select(valid).xyz), np.arange(len(valid)))
     assert cut[mug.ravel()[kept]].any() and not cut[banana.ravel()[kept]].any()
 

@@ -11,7 +11,7 @@ import yaml
 from position3d_ros import PointCloud, PosedFrame
 from position3d_ros.cli.main import parser
 from position3d_ros.data.samples import Tabletop
-from position3d_ros.ros.parameters import Parameters
+from position3d_ros.ros.node.parameters import Parameters
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

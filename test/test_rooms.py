@@ -5,12 +5,12 @@ import pytest
 from support import iou, random_rotation
 
 from position3d_ros import PointCloud, Status
+from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.evaluation.forms import in_form
 from position3d_ros.evaluation.scores import best_segment_ious
-from position3d_ros.scene.rooms.frame import is_room
-from position3d_ros.scene.rooms.up import room_up
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.segmentation.rooms.frame import is_room
+from position3d_ros.segmentation.rooms.up import room_up
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def encoded(grounder, room):
 
 
 def taken_for_a_room(cloud):
-    return is_room(cloud, find_viewer(cloud))
+    return is_room(cloud, find_viewpoint(cloud))
 
 
 def test_furniture_comes_whole(encoded, room):

@@ -63,7 +63,7 @@ def _time(options: Namespace, clouds: dict[str, PointCloud], folder: Path) -> di
         report["command"] = time_command(model, options.device, options.clouds[0] if clouds else folder / "table.ply")
     if "service" in interfaces:
         parameters = [f"{name}:={json.dumps(value)}" for name, value in (("model", model), ("device", options.device))]
-        program = [sys.executable, "-m", "position3d_ros.ros.stress.timing", str(options.repeats), *parameters]
+        program = [sys.executable, "-m", "position3d_ros.ros.tools.stress.timing", str(options.repeats), *parameters]
         report["service"] = json.loads(subprocess.run(program, check=True, stdout=subprocess.PIPE).stdout)
     return report
 

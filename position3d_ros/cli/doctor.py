@@ -11,10 +11,10 @@ from itertools import chain
 
 import torch
 
+from position3d_ros.encoders.pretrained import MINILM, SIGLIP
 from position3d_ros.errors import EXTRAS, Position3DError, first_line
 from position3d_ros.grounder import Grounder
 from position3d_ros.models.open.model import NAME
-from position3d_ros.nn.pretrained import MINILM, SIGLIP
 
 Finding = tuple[str, str, str]
 
@@ -79,7 +79,7 @@ def _ros(options: Namespace) -> Iterator[Finding]:
             "the package is not built or sourced: run `make setup` and use scripts/run, or `colcon build`",
         )
     else:
-        program = [sys.executable, "-m", "position3d_ros.ros.doctor", *filter(None, [options.topic])]
+        program = [sys.executable, "-m", "position3d_ros.ros.tools.doctor", *filter(None, [options.topic])]
         done = subprocess.run(program, capture_output=True, text=True, check=False)
         crashed = [("FAIL", "ROS", f"it does not start: {(done.stderr.strip().splitlines() or [''])[-1]}")]
         yield from crashed if done.returncode else json.loads(done.stdout.splitlines()[-1])

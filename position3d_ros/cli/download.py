@@ -3,9 +3,9 @@
 import shlex
 from argparse import Namespace
 
+from position3d_ros.encoders.pretrained import MINILM, SIGLIP
 from position3d_ros.grounder import Grounder
-from position3d_ros.live.watch import Watch
-from position3d_ros.nn.pretrained import MINILM, SIGLIP
+from position3d_ros.tracking.watch import Watch
 
 
 def run(options: Namespace) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from position3d_ros.cloud.background import MAX_EXTENT
-from position3d_ros.cloud.calibration import resized
+from position3d_ros.cloud.camera_info import resized
 from position3d_ros.errors import CloudError
 
 _MAX_STRETCH = 0.02  # between the aspect ratios of a depth image and of a picture of the same view

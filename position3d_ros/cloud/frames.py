@@ -10,7 +10,7 @@ from position3d_ros.errors import CloudError
 from position3d_ros.geometry.camera import fit_camera, fit_projection, look_at, pixel_grid, pixel_rays
 from position3d_ros.geometry.neighbours import nearest, unit
 from position3d_ros.geometry.poses import moved, pose_of
-from position3d_ros.geometry.sight import look_for
+from position3d_ros.geometry.visibility import visibility_of
 
 _DEPTH_TOLERANCE = 0.04  # m; a point this near the measured depth is the one that the pixel shows
 _MAX_SLOPE = 2.0  # of a ray that a pinhole camera takes in
@@ -90,13 +90,13 @@ class PosedFrame:
         xyz = pixel_rays(self.intrinsics, *self.depth.shape) * self.depth[..., None]
         return xyz.reshape(-1, 3).compress(kept, 0), self.aligned.reshape(-1, 3).compress(kept, 0)
 
-    def look_for(self, xyz: np.ndarray, rgb: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def visibility_of(self, xyz: np.ndarray, rgb: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The verdicts of `geometry.sight` on points [N, 3], and their flat pixels in the depth image."""
         projection = self.intrinsics @ np.linalg.inv(self.pose)[:3]
         rgb = np.zeros(xyz.shape, np.uint8) if rgb is None else rgb
         # One layout and one type for each, so that the kernel is compiled once.
         arrays = ((xyz, "f4"), (rgb, "u1"), (projection, "f8"), (self.depth, "f4"), (self.aligned, "u1"))
-        return look_for(*(np.require(values, kind, ["C", "W"]) for values, kind in arrays))
+        return visibility_of(*(np.require(values, kind, ["C", "W"]) for values, kind in arrays))
 
     def sightings(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of the points [N, 3] the picture shows, and where: across and down [K, 2], each from 0 to 1."""

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.geometry.voxels import group_mean, voxelise
-from position3d_ros.scene.viewer import find_viewer
 
 FORMS = ("organised", "shuffled", "fused")
 FUSED_VOXEL = 0.005  # m
@@ -41,6 +41,6 @@ def in_form(scene: LabelledScene, form: str) -> tuple[LabelledScene, np.ndarray]
     pairs, majority = pairs[np.argsort(votes, kind="stable")], np.empty(count, np.int64)
     majority[pairs % count] = pairs // count - 1
     rgb = None if points.rgb is None else group_mean(points.rgb, voxel, count).round().astype(np.uint8)
-    viewpoint = rotation @ find_viewer(scene.cloud).position + shift
+    viewpoint = rotation @ find_viewpoint(scene.cloud).position + shift
     cloud = PointCloud(group_mean(xyz, voxel, count).astype(np.float32), rgb, viewpoint=viewpoint)
     return replace(scene, cloud=cloud, instance=majority), np.bincount(voxel)

@@ -15,7 +15,7 @@ from position3d_ros.evaluation.causes import CAUSES, best_tokens, split_error
 from position3d_ros.evaluation.forms import FORMS, in_form
 from position3d_ros.grounder import Grounder
 from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status, decide
-from position3d_ros.scene.scene import Scene
+from position3d_ros.models.scene import Scene
 
 PARTS = ("all", "development", "held-out")
 RIGHT_IOU = 0.25

@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer, SiglipConfig, SiglipModel
 
+from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE, loading
 from position3d_ros.models.loading import PAPERS, RUN_FILE, RUN_VERSION
 from position3d_ros.models.voxel.model import NETWORK_FILE
 from position3d_ros.models.voxel.network import TEXT_FOLDER
 from position3d_ros.nn.checkpoints import save_network
-from position3d_ros.nn.pretrained import MINILM, SIGLIP, UNPINNED_FILE, loading
 
 _MINILM_SHAPE = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
 

@@ -14,12 +14,12 @@ import torch
 from cpuinfo import get_cpu_info
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.encoders.int8 import serves_in_int8
 from position3d_ros.evaluation.memory import peak_memory
 from position3d_ros.evaluation.workloads import QUALITIES
 from position3d_ros.grounder import Grounder
 from position3d_ros.nn.devices import encoder_dtype
-from position3d_ros.nn.int8 import serves_in_int8
-from position3d_ros.scene.stopwatch import Stopwatch
+from position3d_ros.stopwatch import Stopwatch
 
 # No phrase comes twice, so that none is ever remembered.
 _THINGS = ("banana", "mug", "bowl", "bottle", "ball", "chair")
@@ -27,7 +27,7 @@ _FORMS = ("the {0} {1}", "the {0} {2} left of the {0} {3}", "the {0} {4} nearest
 SENTENCES = [[form.format(quality, *_THINGS, "can") for form in _FORMS] for quality in QUALITIES]
 _LOAD_ENCODERS = """
 import torch
-from position3d_ros.nn.pretrained import MINILM, SIGLIP
+from position3d_ros.encoders.pretrained import MINILM, SIGLIP
 for encoder in (MINILM, SIGLIP):
     encoder.load(torch.device("cpu"), torch.float32)
 """

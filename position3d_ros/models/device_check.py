@@ -16,10 +16,10 @@ from position3d_ros.models.check_scene import SENTENCES, check_cloud
 from position3d_ros.models.loading import load_model
 from position3d_ros.models.model import Model, Prediction
 from position3d_ros.models.open.model import OpenModel
+from position3d_ros.models.scene import Scene
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.nn.sparse.layers import torch_backend_only
-from position3d_ros.scene.scan import Superpoints
-from position3d_ros.scene.scene import Scene
+from position3d_ros.segmentation.scan import Superpoints
 
 _CPU = torch.device("cpu")
 _LEAST_SHARED = 0.9  # the share of the points that both devices must group alike

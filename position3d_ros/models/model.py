@@ -8,9 +8,9 @@ import numpy as np
 
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.scene.detections import Detections
-from position3d_ros.scene.scan import Superpoints
-from position3d_ros.scene.scene import Scene
+from position3d_ros.models.scene import Scene
+from position3d_ros.segmentation.detections import Detections
+from position3d_ros.segmentation.scan import Superpoints
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.models.model import Prediction
-from position3d_ros.scene.pieces import separate_things
-from position3d_ros.scene.scene import Scene
+from position3d_ros.models.scene import Scene
+from position3d_ros.models.voxel.components import separate_things
 
 FOUND_SCORE = 0.6  # the least that an arm may act on
 FITS_SCORE = 0.33  # if the best and its rivals together fall short of this, nothing fits

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib import colormaps
 
 from position3d_ros.models.model import HeatMap
+from position3d_ros.models.scene import Scene
 from position3d_ros.plots.pictures import Overview, Panel
-from position3d_ros.scene.scene import Scene
-from position3d_ros.scene.surface import GREY
+from position3d_ros.segmentation.surface import GREY
 
 
 def heat_colours(scene: Scene, heat_map: HeatMap, indices: np.ndarray) -> np.ndarray:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import viser
 
+from position3d_ros.appearance.crops import point_spacing
 from position3d_ros.errors import TextError
 from position3d_ros.geometry.boxes import BOX_EDGES
 from position3d_ros.grounder import Grounder
 from position3d_ros.models.model import HeatMap
 from position3d_ros.models.result import GroundedObject, Result, Status, decide
+from position3d_ros.models.scene import Scene
 from position3d_ros.plots.explanations import heat_colours
-from position3d_ros.scene.scene import Scene
-from position3d_ros.scene.surface import GREY
-from position3d_ros.scene.views import point_spacing
+from position3d_ros.segmentation.surface import GREY
 
 _MAX_POINTS = 500_000
 _FOUND, _OTHER = np.array([0, 184, 92]), np.array([240, 144, 0])

@@ -13,14 +13,14 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from scipy import ndimage
 
+from position3d_ros.appearance.crops import point_spacing
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.boxes import BOX_EDGES, Box
 from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.splatting import project, splat
 from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status
-from position3d_ros.scene.scene import Scene
-from position3d_ros.scene.views import point_spacing
+from position3d_ros.models.scene import Scene
 
 _WIDTH, _HEIGHT = 640, 480
 _MAX_POINTS = 1_000_000

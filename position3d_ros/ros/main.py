@@ -26,7 +26,7 @@ _FAREWELL = 0.3  # s, for the last replies to leave
 
 def grounding_node() -> None:
     def build(stop: threading.Event) -> Node:
-        from position3d_ros.ros.node import GroundingNode
+        from position3d_ros.ros.node.lifecycle import GroundingNode
 
         return GroundingNode(stop)
 
@@ -38,7 +38,7 @@ def grounding_node() -> None:
 def demo_camera() -> None:
     def build(_: threading.Event) -> Node:
         from position3d_ros.data.samples import generated_tabletop
-        from position3d_ros.ros.demo_camera import DemoCamera
+        from position3d_ros.ros.tools.demo_camera import DemoCamera
 
         return DemoCamera(generated_tabletop().cloud)
 

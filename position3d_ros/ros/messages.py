@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
+from position3d_ros.cloud.messages.pointcloud2 import pack
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.cloud.pointcloud2 import pack
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.geometry.poses import moved
 from position3d_ros.models.result import GroundedObject

@@ -25,9 +25,9 @@ from rclpy.utilities import remove_ros_args
 from std_msgs.msg import String
 
 from position3d_ros.geometry.boxes import Box
-from position3d_ros.ros.handoff import HAS_MOVEIT, collision_object
 from position3d_ros.ros.log_folder import ensure_log_folder
 from position3d_ros.ros.messages import box_of, pose_message
+from position3d_ros.ros.node.outputs.handoff import HAS_MOVEIT, collision_object
 from position3d_ros.srv import GroundObject
 
 _DISCOVERY, _PATIENCE = 5.0, 120.0  # s

@@ -59,7 +59,7 @@ class Machines:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingTask:
     """What one network learns from."""
 
     network: nn.Module  # with its `config`
@@ -70,15 +70,15 @@ class Lesson:
     workers: bool = True  # whether other processes may make the batches
 
 
-def fit(lesson: Lesson, schedule: Schedule, machines: Machines, path: Path) -> None:
+def fit(task: TrainingTask, schedule: Schedule, machines: Machines, path: Path) -> None:
     """Train, or go on training, the network whose weights are kept at `path`."""
     assert schedule.steps
-    state, accumulate = State(lesson.network, path), machines.batches_each(schedule)
+    state, accumulate = State(task.network, path), machines.batches_each(schedule)
     state.load_weights()
     if state.start < schedule.steps:
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-        module, remaining = _Module(lesson, schedule, state.start), schedule.steps - state.start
-        checks = min(lesson.validation_batches, _MAX_VALIDATION_BATCHES, schedule.steps)
+        module, remaining = _Module(task, schedule, state.start), schedule.steps - state.start
+        checks = min(task.validation_batches, _MAX_VALIDATION_BATCHES, schedule.steps)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are made here
             trainer = Trainer(
@@ -103,7 +103,7 @@ def fit(lesson: Lesson, schedule: Schedule, machines: Machines, path: Path) -> N
                     trainer.validate(module, verbose=False)
             finally:
                 torch.set_flush_denormal(False)
-    lesson.network.cpu().eval()
+    task.network.cpu().eval()
 
 
 class _Progress(TQDMProgressBar):
@@ -130,9 +130,9 @@ class _Numbered(Dataset):
 
 
 class _Module(LightningModule):
-    def __init__(self, lesson: Lesson, schedule: Schedule, start: int) -> None:
+    def __init__(self, task: TrainingTask, schedule: Schedule, start: int) -> None:
         super().__init__()
-        self.lesson, self.network, self.schedule, self.start = lesson, lesson.network, schedule, start
+        self.task, self.network, self.schedule, self.start = task, task.network, schedule, start
         self._recent: list[dict[str, Tensor]] = []
         self._checked: list[dict[str, Tensor]] = []
 
@@ -155,19 +155,19 @@ class _Module(LightningModule):
         trainer = self.trainer
         per_step = trainer.accumulate_grad_batches * trainer.world_size
         first, last = self.start * per_step, (self.start + trainer.max_steps) * per_step
-        return self._loader(self.lesson.batch, range(first + self.global_rank, last, trainer.world_size))
+        return self._loader(self.task.batch, range(first + self.global_rank, last, trainer.world_size))
 
     def val_dataloader(self) -> DataLoader:
-        count, processes = self.lesson.validation_batches, self.trainer.world_size
+        count, processes = self.task.validation_batches, self.trainer.world_size
         numbers = [(first + self.global_rank) % count for first in range(0, count, processes)]
-        return self._loader(self.lesson.validation_batch, numbers)
+        return self._loader(self.task.validation_batch, numbers)
 
     def training_step(self, numbered: tuple[int, Any]) -> Tensor:
         number, batch = numbered
         torch.manual_seed(hash((self.schedule.seed, number)))
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["share"] * self.schedule.rate_at(self.step)
-        terms = self.lesson.terms(batch)
+        terms = self.task.terms(batch)
         loss = torch.stack([term.float() for term in terms.values()]).sum()
         if not loss.isfinite():
             raise ModelError(f"the loss is not finite at step {self.step}; lower the rate, or use --precision 32-true")
@@ -182,7 +182,7 @@ class _Module(LightningModule):
 
     def validation_step(self, numbered: tuple[int, Any]) -> None:
         torch.manual_seed(numbered[0])
-        self._checked.append(self.lesson.terms(numbered[1]))
+        self._checked.append(self.task.terms(numbered[1]))
 
     def on_validation_epoch_end(self) -> None:
         self._report("validation", self._checked, "miou")
@@ -199,5 +199,5 @@ class _Module(LightningModule):
 
     def _loader(self, make: Callable[[int], Any], numbers: range | list[int]) -> DataLoader:
         spare = len(os.sched_getaffinity(0)) // self.trainer.num_devices - 1
-        workers = min(spare, _MAX_WORKERS) if self.lesson.workers and self.device.type == "cuda" else 0
+        workers = min(spare, _MAX_WORKERS) if self.task.workers and self.device.type == "cuda" else 0
         return DataLoader(_Numbered(make), None, sampler=numbers, num_workers=max(workers, 0))

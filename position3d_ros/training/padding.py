@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from position3d_ros.data.generator import vocabulary
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES
+from position3d_ros.data.generator.language import vocabulary
+from position3d_ros.encoders.image_encoder import ImageTextEncoder
+from position3d_ros.encoders.padding import LONGEST, PADDING_FILE, InferredPadding
 from position3d_ros.nn.checkpoints import write_tensors
-from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.nn.padding import LONGEST, PADDING_FILE, InferredPadding
-from position3d_ros.scene.colours import COLOUR_NAMES
 
 _COMPUTED = 20  # tokens
 _FIRST_WORD = 4  # after "a photo of a"

@@ -4,9 +4,9 @@ from position3d_ros.data import dataset
 from position3d_ros.errors import DataError, ModelError
 from position3d_ros.models.loading import MODELS, PAPERS
 from position3d_ros.training.loop import Machines
-from position3d_ros.training.open import train_open
-from position3d_ros.training.papers import train_paper
-from position3d_ros.training.recipes import settings
+from position3d_ros.training.open.train import train_open
+from position3d_ros.training.papers.recipes import settings
+from position3d_ros.training.papers.train import train_paper
 from position3d_ros.training.runs import Job
 
 

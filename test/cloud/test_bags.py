@@ -11,9 +11,9 @@ from rosbags.typesys import Stores, get_typestore
 from position3d_ros import CloudError, PointCloud
 from position3d_ros.cli.inputs import read_input
 from position3d_ros.cli.main import main, parser
-from position3d_ros.cloud.images import decode_images
 from position3d_ros.cloud.io.bags import read_bag
-from position3d_ros.cloud.pointcloud2 import pack
+from position3d_ros.cloud.messages.images import decode_images
+from position3d_ros.cloud.messages.pointcloud2 import pack
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 K = np.array([[50.0, 0, 19.5], [0, 50, 14.5], [0, 0, 1]])

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from support import random_rotation, rngs
 
 from position3d_ros import Bounds, CloudError, Fusion, FusionConfig, PointCloud, PosedFrame, Volume
-from position3d_ros.cloud.fusion import Fused
+from position3d_ros.cloud.fusion.voxel_map import Fused
 from position3d_ros.data.samples import EYE, Tabletop
 from position3d_ros.geometry.poses import moved, pose_of
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from position3d_ros import CloudError, PointCloud
-from position3d_ros.cloud.calibration import Lens
-from position3d_ros.cloud.images import count_pixels, decode_images, info_topic
+from position3d_ros.cloud.camera_info import Lens
+from position3d_ros.cloud.messages.images import count_pixels, decode_images, info_topic
 
 HEADER = SimpleNamespace(frame_id="optical")
 K = np.array([[100.0, 0, 79.5], [0, 100, 59.5], [0, 0, 1]])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from position3d_ros import CloudError, PointCloud
-from position3d_ros.cloud.pointcloud2 import decode, pack
+from position3d_ros.cloud.messages.pointcloud2 import decode, pack
 
 CODES = {"u1": 2, "u2": 4, "u4": 6, "f4": 7, "f8": 8}
 XYZ = {"x": ("f4", 0), "y": ("f4", 4), "z": ("f4", 8)}

@@ -11,13 +11,13 @@ from position3d_ros.data import dataset
 from position3d_ros.data.dataset import Instance
 from position3d_ros.data.generator.camera import Studio
 from position3d_ros.data.generator.generate import generate, make_scene
+from position3d_ros.data.generator.language.relations import NO, YES, Facts
+from position3d_ros.data.generator.language.sentences import Speaker
 from position3d_ros.data.generator.paint import Paint
-from position3d_ros.data.generator.relations import NO, YES, Facts
-from position3d_ros.data.generator.sentences import Speaker
 from position3d_ros.data.generator.shapes import cuboid
 from position3d_ros.data.generator.world import Body
 from position3d_ros.geometry.boxes import Box
-from position3d_ros.scene.layout import Layout
+from position3d_ros.segmentation.layout import Layout
 
 # Three mugs in a row, a bowl behind the middle one, and an apple on a book in front of it.
 THINGS = [

@@ -11,7 +11,7 @@ from position3d_ros.cli.main import main
 from position3d_ros.data.dataset import read_index, read_scene
 from position3d_ros.data.preparation.prepare import Preparation, prepare
 from position3d_ros.data.preparation.recordings import read_frames
-from position3d_ros.nn.patch_encoder import PatchEncoder
+from position3d_ros.encoders.patch_encoder import PatchEncoder
 
 VAL = "scene0011_00"
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from position3d_ros import PointCloud, Status
+from position3d_ros.appearance.lengths import LENGTHS
 from position3d_ros.data.generator.camera import Studio
 from position3d_ros.data.generator.paint import Paint
 from position3d_ros.data.generator.shapes import cuboid
 from position3d_ros.data.generator.world import Body, make_object
 from position3d_ros.data.samples import Tabletop
 from position3d_ros.geometry.poses import moved
-from position3d_ros.models.open.lengths import LENGTHS
 
 ABSENT = "pen fork spoon knife drill hammer apple lemon phone book plate sponge key".split()  # noqa: SIM905
 
@@ -50,7 +50,7 @@ def test_all_of_a_detectors_many_boxes_are_found(grounder):
 
 
 def test_with_more_objects_than_the_limit_nothing_is_found(grounder, tabletop, monkeypatch):
-    monkeypatch.setattr("position3d_ros.scene.segments.MAX_SEGMENTS", 5)
+    monkeypatch.setattr("position3d_ros.segmentation.clustering.MAX_SEGMENTS", 5)
     scene = grounder.encode(tabletop.cloud)
     for thing in ("the bowl", "the banana", "the red mug"):
         result = grounder.ground(scene, thing)

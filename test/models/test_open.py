@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from support import rngs
 
-from position3d_ros.models.open.phrases import TAGS, Span, fill_channels, mark_words, read_spans
+from position3d_ros.language.phrases import TAGS, Span, fill_channels, mark_words, read_spans
 from position3d_ros.models.open.ranks import soft_ranks
 
 # [CLS] red mug by the ket ##tle [SEP]

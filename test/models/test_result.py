@@ -7,7 +7,7 @@ from position3d_ros import PointCloud, Scene, Status
 from position3d_ros.geometry.boxes import upright_box
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import decide
-from position3d_ros.scene.extent import joined_box, resting_box
+from position3d_ros.segmentation.box_fitting import joined_box, resting_box
 
 XYZ = np.random.default_rng(0).random((2, 6, 3))
 MEMBERS = list(np.arange(12).reshape(3, 4))

@@ -2,8 +2,8 @@ import pytest
 from robot import Robot
 
 from position3d_ros.data.samples import Tabletop
-from position3d_ros.ros.parameters import Parameters
-from position3d_ros.ros.rig import grounding_node
+from position3d_ros.ros.node.parameters import Parameters
+from position3d_ros.ros.tools.harness import grounding_node
 
 
 @pytest.fixture(scope="package")

@@ -14,13 +14,13 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from position3d_ros import PointCloud
-from position3d_ros.cloud.pointcloud2 import decode
+from position3d_ros.cloud.messages.pointcloud2 import decode
 from position3d_ros.data.samples import EYE
 from position3d_ros.geometry.boxes import yaw_rotation
 from position3d_ros.geometry.poses import moved, pose_of
 from position3d_ros.ros.messages import box_of, cloud_message
-from position3d_ros.ros.refusal import Status
-from position3d_ros.ros.rig import LATCHED
+from position3d_ros.ros.node.refusal import Status
+from position3d_ros.ros.tools.harness import LATCHED
 
 tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros, from a system install of ROS 2")
 MUG, BANANA = [0.58, 0.2], [0.42, -0.02]

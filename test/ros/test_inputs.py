@@ -10,10 +10,10 @@ from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from position3d_ros import PointCloud, PosedFrame
-from position3d_ros.cloud.pointcloud2 import decode
+from position3d_ros.cloud.messages.pointcloud2 import decode
 from position3d_ros.geometry.poses import moved
 from position3d_ros.ros.messages import cloud_message
-from position3d_ros.ros.refusal import Status
+from position3d_ros.ros.node.refusal import Status
 
 
 def in_base(shot):

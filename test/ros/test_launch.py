@@ -17,7 +17,7 @@ from std_msgs.msg import Header
 from position3d_ros import PointCloud, PosedFrame
 from position3d_ros.geometry.poses import moved
 from position3d_ros.ros.messages import cloud_message
-from position3d_ros.ros.rig import LATCHED, PATIENCE, Rig
+from position3d_ros.ros.tools.harness import LATCHED, PATIENCE, Harness
 
 launch_pytest = pytest.importorskip("launch_pytest", reason="needs launch_pytest, from a system install of ROS 2")
 LAUNCH_FILE = Path(get_package_share_directory("position3d_ros")) / "launch" / "grounding.launch.py"
@@ -107,7 +107,7 @@ def node_of(launch):
 
 
 def test_ctrl_c_exits_with_0_and_the_node_had_the_dds_profile():
-    with ros2_launch("namespace:=calm", "autostart:=false") as launch, Rig("calm", launch):
+    with ros2_launch("namespace:=calm", "autostart:=false") as launch, Harness("calm", launch):
         profile = node_of(launch).environ()["FASTRTPS_DEFAULT_PROFILES_FILE"]
     assert Path(profile).parent == LAUNCH_FILE.parents[1] / "config"
     assert launch.returncode == 0 and not left_running(launch)
@@ -117,7 +117,7 @@ def test_a_killed_node_fails_the_launch_and_the_users_dds_profile_stays(tmp_path
     own = tmp_path / "own.xml"
     own.write_text('<profiles xmlns="http://www.eprosima.com"/>')
     arguments = "namespace:=killed", "autostart:=false", "demo:=true"
-    with ros2_launch(*arguments, FASTRTPS_DEFAULT_PROFILES_FILE=str(own)) as launch, Rig("killed", launch):
+    with ros2_launch(*arguments, FASTRTPS_DEFAULT_PROFILES_FILE=str(own)) as launch, Harness("killed", launch):
         assert node_of(launch).environ()["FASTRTPS_DEFAULT_PROFILES_FILE"] == str(own)
         node_of(launch).kill()
         assert launch.wait(PATIENCE) == 1 and not left_running(launch)
@@ -135,7 +135,7 @@ def test_a_launch_that_cannot_start_fails_and_leaves_nothing_running(argument, c
 
 def test_the_cameras_of_several_presets_add_up():
     arguments = "namespace:=two", "preset:=realsense,zed,wrist", "autostart:=false"
-    with ros2_launch(*arguments) as launch, Rig("two", launch) as robot:
+    with ros2_launch(*arguments) as launch, Harness("two", launch) as robot:
         assert [robot.node.count_subscribers(topic) for topic in (REALSENSE_DEPTH, ZED_DEPTH)] == [1, 1]
 
 
@@ -195,7 +195,7 @@ def test_each_preset_finds_the_banana_in_what_its_driver_publishes(driver, table
     poses = {"camera_optical_frame": shot.pose, "camera_color_optical_frame": shot.pose, "camera_link": body}
     with (
         ros2_launch("namespace:=preset", f"preset:={preset}", "use_sim_time:=false") as launch,
-        Rig("preset", launch) as robot,
+        Harness("preset", launch) as robot,
     ):
         links = [link(child, pose) for child, pose in (poses | {"map": np.eye(4)}).items()]
         StaticTransformBroadcaster(robot.node).sendTransform(links)

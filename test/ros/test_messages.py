@@ -5,7 +5,7 @@ import pytest
 from sensor_msgs.msg import PointField
 from std_msgs.msg import Header
 
-from position3d_ros.cloud.pointcloud2 import decode
+from position3d_ros.cloud.messages.pointcloud2 import decode
 from position3d_ros.ros.messages import cloud_message
 
 point_cloud2 = pytest.importorskip(

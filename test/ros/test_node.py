@@ -20,10 +20,10 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from position3d_ros import Grounder, PointCloud
-from position3d_ros.cloud.pointcloud2 import decode
+from position3d_ros.cloud.messages.pointcloud2 import decode
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.ros.messages import cloud_message
-from position3d_ros.ros.rig import LATCHED, grounding_node
+from position3d_ros.ros.tools.harness import LATCHED, grounding_node
 from position3d_ros.training.loop import Machines
 from position3d_ros.training.runs import Job
 from position3d_ros.training.train import train

@@ -22,10 +22,10 @@ from position3d_ros import Grounder, PointCloud
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.geometry.poses import moved
 from position3d_ros.ros.messages import cloud_message
-from position3d_ros.ros.node import GroundingNode
-from position3d_ros.ros.refusal import Status
-from position3d_ros.ros.rig import grounding_node
-from position3d_ros.ros.stress import abuse, fuzzing, live
+from position3d_ros.ros.node.lifecycle import GroundingNode
+from position3d_ros.ros.node.refusal import Status
+from position3d_ros.ros.tools.harness import grounding_node
+from position3d_ros.ros.tools.stress import abuse, fuzzing, live
 
 NEVER = Time(sec=2**31 - 1)
 
@@ -145,7 +145,7 @@ def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(gro
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     emptied = threading.Event()
-    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
     monkeypatch.setattr(torch.cuda, "empty_cache", emptied.set)
     robot = Robot("inside")
     node = GroundingNode(context=robot.context, namespace="inside")
@@ -167,7 +167,7 @@ def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(gro
 @pytest.mark.parametrize("change", ["reset", "workspace"])
 def test_an_answer_about_a_scene_that_was_dropped_meanwhile_is_not_given(grounder, cloud, monkeypatch, change):
     began, go_on = threading.Event(), threading.Event()
-    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
     robot = Robot(f"dropped_{change}")
     node = GroundingNode(context=robot.context, namespace=f"dropped_{change}")
     robot.executor.add_node(node)
@@ -195,7 +195,7 @@ def test_an_answer_about_a_scene_that_was_dropped_meanwhile_is_not_given(grounde
 
 
 def test_a_gpu_that_was_given_up_shows_in_the_diagnostics(grounder, monkeypatch):
-    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
     monkeypatch.setattr(Grounder, "device_note", "the GPU disagrees")
     robot = Robot("noted")
     node = GroundingNode(context=robot.context, namespace="noted")
@@ -214,7 +214,7 @@ def test_a_scene_at_rest_is_encoded_before_it_is_asked_about(grounder, table, mo
         return PointCloud(frame.xyz, frame.rgb)
 
     encoder, shown = grounder.model.image_encoder, []
-    monkeypatch.setattr("position3d_ros.ros.answering.Grounder", lambda *_: grounder)
+    monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
     robot = Robot("ahead")
     node = GroundingNode(context=robot.context, namespace="ahead")
     robot.executor.add_node(node)
@@ -253,7 +253,7 @@ def test_the_doctor_says_what_is_wrong_with_a_camera(robot, cloud):
 
     def findings(shown, age):
         robot.stream([shown], 20, age)
-        program = [sys.executable, "-m", "position3d_ros.ros.doctor", "/main/points"]
+        program = [sys.executable, "-m", "position3d_ros.ros.tools.doctor", "/main/points"]
         with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as doctor:
             robot.until(lambda: doctor.poll() is not None)
             return "\n".join(map(" ".join, json.loads(doctor.stdout.read())))

@@ -15,7 +15,7 @@ from PIL import Image
 
 import position3d_ros
 from position3d_ros.ros import dds_profile
-from position3d_ros.ros.parameters import Parameters
+from position3d_ros.ros.node.parameters import Parameters
 
 ROOT = Path(__file__).parents[2]
 
@@ -127,7 +127,7 @@ def test_rviz_shows_the_nodes_topics():
 
 
 def test_the_demo_answers_and_saves_a_picture(tmp_path):
-    command = [sys.executable, "-m", "position3d_ros.ros.demo", tmp_path]
+    command = [sys.executable, "-m", "position3d_ros.ros.tools.demo", tmp_path]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=600).stdout
     assert (printed.count(" FOUND"), printed.count(" NOT_FOUND")) == (4, 2)
     assert Image.open(tmp_path / "answers.png").width > 1000

@@ -7,7 +7,7 @@ from robot import xyz
 
 from position3d_ros import PointCloud
 from position3d_ros.geometry.poses import moved
-from position3d_ros.ros.refusal import Status
+from position3d_ros.ros.node.refusal import Status
 
 
 @pytest.fixture(scope="module")

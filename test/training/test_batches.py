@@ -6,10 +6,10 @@ from hypothesis import given
 from support import rngs
 
 from position3d_ros.data.dataset import Phrase, Sentence, read_index, read_scene
-from position3d_ros.nn.word_encoder import Splitter
-from position3d_ros.training.augmentation import augment, mirrored
-from position3d_ros.training.batches import Batches, label, target_spans
-from position3d_ros.training.recipes import Recipe, settings
+from position3d_ros.encoders.word_encoder import Splitter
+from position3d_ros.training.papers.augmentation import augment, mirrored
+from position3d_ros.training.papers.batches import Batches, label, target_spans
+from position3d_ros.training.papers.recipes import Recipe, settings
 
 
 @pytest.mark.parametrize(

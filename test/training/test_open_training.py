@@ -8,13 +8,13 @@ from support import DEVICES
 from position3d_ros import Grounder, ModelError
 from position3d_ros.cli.main import main
 from position3d_ros.data.dataset import read_scene
-from position3d_ros.data.generator import vocabulary
+from position3d_ros.data.generator.language import vocabulary
 from position3d_ros.models.open.model import ROOMS_FILE, SHIPPED_FOLDER
 from position3d_ros.nn.checkpoints import read_tensors
-from position3d_ros.scene.grouping import GroupingConfig
-from position3d_ros.training.graphs import cache_graph
-from position3d_ros.training.grouping import MEMBERS, grouping_lesson
+from position3d_ros.segmentation.grouping import GroupingConfig
 from position3d_ros.training.loop import Machines, fit
+from position3d_ros.training.open.graphs import cache_graph
+from position3d_ros.training.open.grouping import ENSEMBLE, grouping_task
 from position3d_ros.training.runs import Job
 from position3d_ros.training.schedule import Schedule
 from position3d_ros.training.train import train
@@ -36,7 +36,8 @@ def test_a_short_run_can_be_served(device, tabletop, tmp_path, monkeypatch):
 
 def test_without_rooms_the_shipped_room_network_stays(generated, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "position3d_ros.training.open.write_reference", lambda path, _: shutil.copy(SHIPPED_FOLDER / path.name, path)
+        "position3d_ros.training.open.train.write_reference",
+        lambda path, _: shutil.copy(SHIPPED_FOLDER / path.name, path),
     )
     train(Job("position3d-open", generated, tmp_path, 1), Machines("cpu"))
     assert (tmp_path / ROOMS_FILE).read_bytes() == (SHIPPED_FOLDER / ROOMS_FILE).read_bytes()
@@ -57,19 +58,19 @@ def test_a_stopped_run_ends_where_an_unbroken_one_does(generated, tmp_path):
     seen = []
 
     def run(name, stop_at=None):
-        lesson = grouping_lesson(
-            tmp_path, ["scene000000"], ["scene000000"], MEMBERS[1]._replace(config=GroupingConfig(16, 8, 2), batch=1)
+        task = grouping_task(
+            tmp_path, ["scene000000"], ["scene000000"], ENSEMBLE[1]._replace(config=GroupingConfig(16, 8, 2), batch=1)
         )
 
         def terms(batch):
             if len(seen) == stop_at:
                 raise InterruptedError
-            found = lesson.terms(batch)
-            seen.extend([sum(found.values()).item()] * lesson.network.training)
+            found = task.terms(batch)
+            seen.extend([sum(found.values()).item()] * task.network.training)
             return found
 
         seen.clear()
-        fit(replace(lesson, terms=terms), Schedule(30, 1e-2, validate_every=8), Machines("cpu"), tmp_path / name)
+        fit(replace(task, terms=terms), Schedule(30, 1e-2, validate_every=8), Machines("cpu"), tmp_path / name)
         return read_tensors(tmp_path / name)[0]
 
     unbroken = run("unbroken.safetensors")

@@ -17,10 +17,10 @@ from position3d_ros.data.dataset import read_index, read_scene
 from position3d_ros.models.loading import PAPERS
 from position3d_ros.models.voxel import inputs
 from position3d_ros.nn.checkpoints import read_tensors
-from position3d_ros.training.batches import Batches
 from position3d_ros.training.loop import Machines
-from position3d_ros.training.papers import paper_terms
-from position3d_ros.training.recipes import settings
+from position3d_ros.training.papers.batches import Batches
+from position3d_ros.training.papers.recipes import settings
+from position3d_ros.training.papers.train import paper_terms
 from position3d_ros.training.runs import Job
 from position3d_ros.training.train import train
 

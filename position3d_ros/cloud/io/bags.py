@@ -9,14 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from position3d_ros.cloud.calibration import pinhole
+from position3d_ros.cloud.camera_info import pinhole
 from position3d_ros.cloud.depth import check_scale
-from position3d_ros.cloud.encodings import COLOUR_ENCODINGS, DEPTH_ENCODINGS, encoding_of, is_grey
-from position3d_ros.cloud.images import SAME_MOMENT, base_topic, count_pixels, decode_images, info_topic, same_frame
 from position3d_ros.cloud.io.files import reading
 from position3d_ros.cloud.io.storage import Bag, open_bag
+from position3d_ros.cloud.messages.encodings import COLOUR_ENCODINGS, DEPTH_ENCODINGS, encoding_of, is_grey
+from position3d_ros.cloud.messages.images import (
+    SAME_MOMENT,
+    base_topic,
+    count_pixels,
+    decode_images,
+    info_topic,
+    same_frame,
+)
+from position3d_ros.cloud.messages.pointcloud2 import decode
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.cloud.pointcloud2 import decode
 from position3d_ros.errors import CloudError
 from position3d_ros.limits import MAX_POINTS
 

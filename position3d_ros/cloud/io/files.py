@@ -10,8 +10,8 @@ from position3d_ros.cloud.io.las import read_las
 from position3d_ros.cloud.io.meshes import read_mesh, read_obj
 from position3d_ros.cloud.io.pcd import read_pcd
 from position3d_ros.cloud.io.ply import read_ply, texture_names
+from position3d_ros.cloud.io.records import colours, coordinates
 from position3d_ros.cloud.io.tables import read_npy, read_text
-from position3d_ros.cloud.records import colours, coordinates
 from position3d_ros.errors import CloudError, Position3DError, first_line
 
 _BAG_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")

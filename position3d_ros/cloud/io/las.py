@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from position3d_ros.cloud.colours import to_bytes
-from position3d_ros.cloud.records import check_declared_count
+from position3d_ros.cloud.io.colours import to_bytes
+from position3d_ros.cloud.io.records import check_declared_count
 from position3d_ros.errors import require
 
 

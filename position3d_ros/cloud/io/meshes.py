@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from position3d_ros.cloud.colours import to_bytes
+from position3d_ros.cloud.io.colours import to_bytes
 from position3d_ros.cloud.io.pictures import check_picture
+from position3d_ros.cloud.io.records import check_declared_count
 from position3d_ros.cloud.io.tables import count_occurrences
-from position3d_ros.cloud.records import check_declared_count
 from position3d_ros.limits import check_point_count
 
 _UNPAINTED = 160  # the grey of a part that has no colour, beside parts that have

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from position3d_ros.cloud.records import check_declared_count, header_lines, read_records
+from position3d_ros.cloud.io.records import check_declared_count, header_lines, read_records
 
 _MAX_POINT_BYTES = 1 << 16
 _MAX_LZF_RATIO = 100  # the format cannot compress by more

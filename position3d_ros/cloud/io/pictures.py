@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from position3d_ros.cloud.colours import to_bytes
-from position3d_ros.cloud.encodings import picture_array
+from position3d_ros.cloud.io.colours import to_bytes
 from position3d_ros.cloud.io.tables import map_npy
+from position3d_ros.cloud.messages.encodings import picture_array
 from position3d_ros.errors import require
 from position3d_ros.limits import MAX_POINTS, check_point_count
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from position3d_ros.cloud.records import header_lines, read_records
+from position3d_ros.cloud.io.records import header_lines, read_records
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TEXTURE = ["comment", "texturefile"]

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.recfunctions import unstructured_to_structured
 
-from position3d_ros.cloud.colours import to_bytes
-from position3d_ros.cloud.records import check_declared_count, colours, coordinates
+from position3d_ros.cloud.io.colours import to_bytes
+from position3d_ros.cloud.io.records import check_declared_count, colours, coordinates
 from position3d_ros.limits import check_point_count
 
 _MAX_TITLE_LINES = 100

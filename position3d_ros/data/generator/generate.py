@@ -9,24 +9,24 @@ from typing import Literal
 
 import numpy as np
 
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data import dataset
 from position3d_ros.data.dataset import Instance, LabelledScene, Sentence
 from position3d_ros.data.generator.assets import libraries, read_assets, write_assets
+from position3d_ros.data.generator.language.relations import Facts
+from position3d_ros.data.generator.language.sentences import Speaker
 from position3d_ros.data.generator.plain import describe_plainly, make_plain_cloud
-from position3d_ros.data.generator.relations import Facts
 from position3d_ros.data.generator.rooms.scanner import make_room_cloud
 from position3d_ros.data.generator.scenes import make_cloud
-from position3d_ros.data.generator.sentences import Speaker
 from position3d_ros.data.generator.twins import describe_twins, make_twin_cloud
 from position3d_ros.data.parallel import for_each
 from position3d_ros.errors import DataError
 from position3d_ros.geometry.boxes import upright_box
 from position3d_ros.geometry.voxels import group_members
-from position3d_ros.scene.colours import COLOUR_NAMES
-from position3d_ros.scene.layout import ROLES, Layout
-from position3d_ros.scene.rooms.frame import room_frame
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.segmentation.layout import ROLES, Layout
+from position3d_ros.segmentation.rooms.frame import room_frame
 
 Style = Literal["cluttered", "plain", "twins", "room"]
 ASSETS_FILE = "furniture.npz"
@@ -73,7 +73,7 @@ def describe(rng: random.Random, scene: LabelledScene, plain: bool = False) -> l
     if scene.is_room:
         origin, axes = room_frame(cloud.xyz)
     else:
-        viewer = find_viewer(cloud)
+        viewer = find_viewpoint(cloud)
         origin, axes = viewer.position, viewer.level_axes(np.asarray(cloud.up))
     xyz = (cloud.select(valid).xyz - origin) @ axes.T
     members = group_members(instance.ravel()[valid], len(instances))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.random import Generator
 
-from position3d_ros.scene.colours import COLOUR_NAMES, SHADES
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES, SHADES
 
 
 @dataclass(frozen=True, eq=False)

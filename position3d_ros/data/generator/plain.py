@@ -8,12 +8,12 @@ from numpy.random import Generator
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator.camera import Studio
-from position3d_ros.data.generator.mentions import Mention, Namer
+from position3d_ros.data.generator.language.mentions import Mention, Namer
+from position3d_ros.data.generator.language.relations import NO, YES, Facts, ranked
+from position3d_ros.data.generator.language.wording import Text, fill
 from position3d_ros.data.generator.paint import Paint, shade
-from position3d_ros.data.generator.relations import NO, YES, Facts, ranked
 from position3d_ros.data.generator.scenes import fuse, instances_of
 from position3d_ros.data.generator.shapes import cuboid
-from position3d_ros.data.generator.wording import Text, fill
 from position3d_ros.data.generator.world import Body, Pile, make_object
 
 _SHAPES = ("ball", "bottle", "bowl", "box", "can", "mug")

@@ -8,9 +8,9 @@ from numpy.random import Generator
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator.camera import UP, Studio
-from position3d_ros.data.generator.mentions import Mention
+from position3d_ros.data.generator.language.mentions import Mention
+from position3d_ros.data.generator.language.wording import request
 from position3d_ros.data.generator.scenes import instances_of
-from position3d_ros.data.generator.wording import request
 from position3d_ros.data.generator.world import Pile, make_object, make_table
 
 _SHAPES = ("ball", "banana", "book", "bottle", "bowl", "box", "can", "cup", "mug", "vase")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.data.generator.assets import Asset
 from position3d_ros.data.generator.paint import Paint, object_paint, shade, surface_paint
 from position3d_ros.data.generator.shapes import SHAPES, Mesh, Shape, cuboid, cylinder, turn, vessel
-from position3d_ros.scene.colours import COLOUR_NAMES
 
 _CELL = 0.005  # m, of the height map
 _CELLS = 400

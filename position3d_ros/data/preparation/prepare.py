@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
+from position3d_ros.appearance.multiview import multiview_features
+from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data import dataset
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.data.parallel import for_each
@@ -18,13 +20,11 @@ from position3d_ros.data.preparation.annotations import read_annotations
 from position3d_ros.data.preparation.own import read_own, read_sentences
 from position3d_ros.data.preparation.recordings import find_recording, read_frames
 from position3d_ros.data.preparation.scannet import read_scan
+from position3d_ros.encoders.patch_encoder import PatchEncoder
+from position3d_ros.encoders.pretrained import fetch
 from position3d_ros.errors import CloudError, DataError, ModelError
 from position3d_ros.nn.devices import choose_device
-from position3d_ros.nn.patch_encoder import PatchEncoder
-from position3d_ros.nn.pretrained import fetch
-from position3d_ros.scene.multiview import multiview_features
-from position3d_ros.scene.scan import SuperpointRule, Superpoints, graph_superpoints
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.segmentation.scan import SuperpointRule, Superpoints, graph_superpoints
 
 PAPERS_ENCODER = "openai/clip-vit-large-patch14-336"
 _MAX_ENCODERS = 4  # processes that each hold one, by default
@@ -106,7 +106,7 @@ def _write(job: Preparation, encoder: Path | None, item: tuple[str, list[Sentenc
 def _superpoints(scene: LabelledScene) -> np.ndarray:
     valid, index = scene.cloud.valid(), np.full(len(scene.cloud), -1, np.int32)
     points = scene.cloud.select(valid)
-    index[valid] = graph_superpoints(points.xyz - find_viewer(scene.cloud).position, points.rgb, SuperpointRule())
+    index[valid] = graph_superpoints(points.xyz - find_viewpoint(scene.cloud).position, points.rgb, SuperpointRule())
     return index
 
 

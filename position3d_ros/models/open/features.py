@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES, LIGHTNESS
 from position3d_ros.geometry.neighbours import unit as normalised
-from position3d_ros.scene.colours import COLOUR_NAMES, LIGHTNESS
-from position3d_ros.scene.layout import ROLES, Layout
+from position3d_ros.segmentation.layout import ROLES, Layout
 
 TOKEN_FEATURES = 22 + len(ROLES) + len(COLOUR_NAMES)
 PAIR_FEATURES = 29  # which begin with the distance and the gap, each as asinh(2 x) / 2

@@ -12,13 +12,22 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
+from position3d_ros.appearance.embeddings import SegmentEmbedding, lasting_looks, look_at_segments
+from position3d_ros.appearance.matching import (
+    AlikeAppearance,
+    Appearance,
+    CropAppearance,
+    LabelAppearance,
+    RoomAppearance,
+)
+from position3d_ros.appearance.scale import ScaleCheck
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.viewpoint import find_viewpoint
+from position3d_ros.encoders.image_encoder import ImageTextEncoder
+from position3d_ros.encoders.text_encoder import MAX_PIECES, PIECE_STEP, Pieces, TextEncoder
 from position3d_ros.errors import TextError
-from position3d_ros.models.model import HeatMap, Prediction
-from position3d_ros.models.open.features import Geometry, describe_layout, working_frame
-from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
-from position3d_ros.models.open.phrases import (
+from position3d_ros.language.phrases import (
     Span,
     as_meant,
     fill_channels,
@@ -27,30 +36,27 @@ from position3d_ros.models.open.phrases import (
     read_spans,
     shortlist,
 )
-from position3d_ros.models.open.scale import ScaleCheck
-from position3d_ros.models.open.spelling import Speller
+from position3d_ros.language.spelling import Speller
+from position3d_ros.models.model import HeatMap, Prediction
+from position3d_ros.models.open.features import Geometry, describe_layout, working_frame
+from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.position3d.explanation import layer_maps
 from position3d_ros.models.position3d.query_generation import Words
 from position3d_ros.models.result import FITS_SCORE
+from position3d_ros.models.scene import Scene
 from position3d_ros.nn.checkpoints import load_network, read_tensors
-from position3d_ros.nn.image_encoder import ImageTextEncoder
-from position3d_ros.nn.replay import Replayed, padded
-from position3d_ros.nn.text_encoder import MAX_PIECES, PIECE_STEP, Pieces, TextEncoder
-from position3d_ros.scene.appearance import AlikeAppearance, Appearance, CropAppearance, LabelAppearance, RoomAppearance
-from position3d_ros.scene.detections import Detections
-from position3d_ros.scene.extent import joined_box
-from position3d_ros.scene.grouping import Grouping, GroupingConfig, GroupingNetwork
-from position3d_ros.scene.layout import Layout
-from position3d_ros.scene.looks import Look, lasting_looks, look_at_segments
-from position3d_ros.scene.rooms.frame import is_room
-from position3d_ros.scene.rooms.network import RoomConfig, RoomNetwork
-from position3d_ros.scene.rooms.segmentation import segment_room
-from position3d_ros.scene.scan import Superpoints
-from position3d_ros.scene.scene import Scene
-from position3d_ros.scene.segmentation import Segmentation, segment
-from position3d_ros.scene.segments import MAX_SEGMENTS
-from position3d_ros.scene.stopwatch import Stopwatch
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.nn.cuda_graphs import CudaGraph, padded
+from position3d_ros.segmentation.box_fitting import joined_box
+from position3d_ros.segmentation.clustering import MAX_SEGMENTS
+from position3d_ros.segmentation.detections import Detections
+from position3d_ros.segmentation.grouping import Grouping, GroupingConfig, GroupingNetwork
+from position3d_ros.segmentation.layout import Layout
+from position3d_ros.segmentation.rooms.frame import is_room
+from position3d_ros.segmentation.rooms.network import RoomConfig, RoomNetwork
+from position3d_ros.segmentation.rooms.segmenter import segment_room
+from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.tabletop import Segmentation, segment
+from position3d_ros.stopwatch import Stopwatch
 
 NAME = "position3d-open"
 SHIPPED_FOLDER = Path(__file__).parents[2] / "weights" / NAME
@@ -71,7 +77,7 @@ class Encoding:
     salient: int  # how many of its first things every sentence is held against
     tokens: EncodedScene  # of those
     pending: Segmentation | None  # until its segments have been looked at
-    looks: dict[int, Look]  # by segment; until then, only those that an earlier scene gave
+    looks: dict[int, SegmentEmbedding]  # by segment; until then, only those that an earlier scene gave
     appearance: Appearance | None = None
     words: frozenset[str] = frozenset()  # of a detector's labels
     overlooked: int = 0  # objects that are no token
@@ -108,13 +114,13 @@ class OpenModel:
         self.nouns: list[str] = facts.get("nouns", [])
         self.image_encoder.given_phrases = dict(zip(self.nouns, self.reference, strict=False))
         self.speller = Speller(facts["words"], self.image_encoder.knows)
-        self._read, self._decode = Replayed(self._tagged), Replayed(self._decoded)
-        self._decode_every = Replayed(partial(self._decoded, every=True))
+        self._read, self._decode = CudaGraph(self._tagged), CudaGraph(self._decoded)
+        self._decode_every = CudaGraph(partial(self._decoded, every=True))
 
     def encode(
         self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None, previous: Scene | None
     ) -> Scene:
-        stopwatch, viewer = Stopwatch(), find_viewer(cloud, frames)
+        stopwatch, viewer = Stopwatch(), find_viewpoint(cloud, frames)
         if is_room(cloud, viewer):
             found = segment_room(cloud, viewer, self.rooms, stopwatch)
         else:

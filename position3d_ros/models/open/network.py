@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.geometry.sampling import take
+from position3d_ros.language.phrases import CHANNELS, TAGS
 from position3d_ros.models.open.features import PAIR_FEATURES, TOKEN_FEATURES, Geometry, pair_features
-from position3d_ros.models.open.phrases import CHANNELS, TAGS
 from position3d_ros.models.open.ranks import LANDMARKS, RANK_FEATURES, Landmarks, find_landmarks, rank_features
 from position3d_ros.models.position3d.attention import Attention
 from position3d_ros.models.position3d.config import Position3DConfig
 from position3d_ros.models.position3d.decoder import Guidance, LayerOutput, PositionGuidedDecoder
 from position3d_ros.models.position3d.query_generation import SpatialAwareQueryGeneration, Tokens, Words
 from position3d_ros.nn.layers import mlp
-from position3d_ros.scene.colours import COLOUR_NAMES
-from position3d_ros.scene.detections import MAX_BOXES
+from position3d_ros.segmentation.detections import MAX_BOXES
 
 COUNTS = 7  # a sentence asks for one thing (0), for several (1), or for a stated number of them
 _MATCH_LIMIT = 8.0  # logits beyond this say no more

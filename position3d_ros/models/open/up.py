@@ -6,18 +6,18 @@ import numpy as np
 import torch
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.viewpoint import Viewpoint, find_viewpoint
 from position3d_ros.models.open.model import SHIPPED_FOLDER, load_grouping
-from position3d_ros.scene.graph import build_graph
-from position3d_ros.scene.grouping import Grouping
-from position3d_ros.scene.segmentation import segment
-from position3d_ros.scene.stopwatch import Stopwatch
-from position3d_ros.scene.surface import build_surface
-from position3d_ros.scene.viewer import Viewer, find_viewer
+from position3d_ros.segmentation.graph import build_graph
+from position3d_ros.segmentation.grouping import Grouping
+from position3d_ros.segmentation.surface import build_surface
+from position3d_ros.segmentation.tabletop import segment
+from position3d_ros.stopwatch import Stopwatch
 
 _CPU = torch.device("cpu")
 
 
-def find_up(cloud: PointCloud, viewer: Viewer, device: torch.device = _CPU) -> np.ndarray:
+def find_up(cloud: PointCloud, viewer: Viewpoint, device: torch.device = _CPU) -> np.ndarray:
     if viewer.up is not None:
         return viewer.up
     points, grouping = cloud.select(cloud.valid()), _grouping(device)
@@ -26,7 +26,7 @@ def find_up(cloud: PointCloud, viewer: Viewer, device: torch.device = _CPU) -> n
 
 def find_things(cloud: PointCloud, device: torch.device) -> np.ndarray:
     """Each point's segment [N], flat; -1 where there is none."""
-    return segment(cloud, find_viewer(cloud), _grouping(device), Stopwatch()).point_segment
+    return segment(cloud, find_viewpoint(cloud), _grouping(device), Stopwatch()).point_segment
 
 
 @cache

@@ -22,12 +22,12 @@ from position3d_ros.models.position3d.explanation import layer_maps
 from position3d_ros.models.position3d.losses import LossWeights, Targets, position3d_losses
 from position3d_ros.models.position3d.query_generation import SpatialAwareQueryGeneration, Tokens, Words
 from position3d_ros.models.voxel.network import Answer, Truth, VoxelConfig, VoxelInput, VoxelNetwork
+from position3d_ros.nn.cuda_graphs import padded
 from position3d_ros.nn.layers import mlp
 from position3d_ros.nn.losses import focal_loss, masked_mean
-from position3d_ros.nn.replay import padded
 from position3d_ros.nn.sparse.grid import Grid
 from position3d_ros.nn.sparse.unet import SparseUNet
-from position3d_ros.scene.scan import SuperpointRule
+from position3d_ros.segmentation.scan import SuperpointRule
 
 _TOKEN_STEP = 512
 _IMAGE_DROPOUT = 0.1  # the share of training scenes without their 2D features, so that the model answers without frames

@@ -9,30 +9,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from position3d_ros.appearance.multiview import multiview_features
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.viewpoint import find_viewpoint
+from position3d_ros.encoders.patch_encoder import PatchEncoder
+from position3d_ros.encoders.text_encoder import PIECE_STEP
+from position3d_ros.encoders.word_encoder import Pieces
 from position3d_ros.errors import CloudError, ModelError
 from position3d_ros.geometry.operators import operators_on
 from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.open.up import find_up
+from position3d_ros.models.scene import Scene
 from position3d_ros.models.voxel.inputs import colours_of, voxelised, within_reach
 from position3d_ros.models.voxel.network import IMAGE_FOLDER, VoxelConfig, VoxelNetwork
 from position3d_ros.nn.checkpoints import load_network
+from position3d_ros.nn.cuda_graphs import CudaGraph, padded
 from position3d_ros.nn.devices import half_precision, moved_to
-from position3d_ros.nn.patch_encoder import PatchEncoder
-from position3d_ros.nn.replay import Replayed, padded
 from position3d_ros.nn.sparse import torch_backend
 from position3d_ros.nn.sparse.layers import backend
-from position3d_ros.nn.text_encoder import PIECE_STEP
-from position3d_ros.nn.word_encoder import Pieces
-from position3d_ros.scene.detections import Detections
-from position3d_ros.scene.extent import resting_box
-from position3d_ros.scene.multiview import multiview_features
-from position3d_ros.scene.scan import Superpoints, graph_superpoints
-from position3d_ros.scene.scene import Scene
-from position3d_ros.scene.stopwatch import Stopwatch
-from position3d_ros.scene.truncation import at_edge
-from position3d_ros.scene.viewer import find_viewer
+from position3d_ros.segmentation.box_fitting import resting_box
+from position3d_ros.segmentation.detections import Detections
+from position3d_ros.segmentation.scan import Superpoints, graph_superpoints
+from position3d_ros.segmentation.truncation import at_edge
+from position3d_ros.stopwatch import Stopwatch
 
 NETWORK_FILE = "network.safetensors"
 
@@ -55,12 +55,12 @@ class VoxelModel:
         self.network = load_network(folder / NETWORK_FILE, lambda config: build(config, folder), config_type).to(device)
         self.config: VoxelConfig = self.network.config
         self.image_encoder = PatchEncoder(folder / IMAGE_FOLDER, device) if self.config.image_width else None
-        self._replayed = Replayed(self._answer)
+        self._graph = CudaGraph(self._answer)
 
     def encode(
         self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None, previous: Scene | None
     ) -> Scene:
-        stopwatch, viewer, valid = Stopwatch(), find_viewer(cloud, frames), np.flatnonzero(cloud.valid())
+        stopwatch, viewer, valid = Stopwatch(), find_viewpoint(cloud, frames), np.flatnonzero(cloud.valid())
         valid = valid[within_reach(cloud.select(valid).xyz, self.config)]
         points = cloud.select(valid)
         axes = viewer.level_axes(find_up(points, viewer, self.device))
@@ -128,7 +128,7 @@ class VoxelModel:
         # What is more than tensors convolves again for each sentence, and spconv may wait for the device.
         if not self.network.text.never_waits or (shared is None and backend(self.device) is not torch_backend):
             return partial(self._answer, encoded)
-        return Replayed(partial(self._answer, encoded), 2) if shared is None else partial(self._replayed, shared)
+        return CudaGraph(partial(self._answer, encoded), 2) if shared is None else partial(self._graph, shared)
 
     @torch.inference_mode()
     def _explain(self, encoding: Encoding, text: str, pieces: Pieces) -> list[HeatMap]:

@@ -11,9 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from position3d_ros.encoders.word_encoder import Pieces, WordEncoder
 from position3d_ros.models.model import HeatMap
-from position3d_ros.nn.word_encoder import Pieces, WordEncoder
-from position3d_ros.scene.scan import SuperpointRule
+from position3d_ros.segmentation.scan import SuperpointRule
 
 TEXT_FOLDER, IMAGE_FOLDER = "text_encoder", "image_encoder"  # in a run's folder
 

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from position3d_ros.compiled import kernel, subroutine
 from position3d_ros.geometry.parallel import in_parallel
-from position3d_ros.nn.sparse.lanes import LANES, load, multiply_add, store
+from position3d_ros.nn.sparse.simd import LANES, load, multiply_add, store
 
 _BLOCK = 240  # outputs that are finished together, while their inputs are in the cache
 _WORK_PER_THREAD = 1e8  # multiplications; fewer do not pay for a thread

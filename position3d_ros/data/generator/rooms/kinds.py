@@ -9,12 +9,12 @@ import numpy as np
 from numpy.random import Generator
 from skimage.color import rgb2lab
 
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES, colour_shares
 from position3d_ros.data.generator.assets import Asset
 from position3d_ros.data.generator.paint import Paint, object_paint, shade
 from position3d_ros.data.generator.rooms import builders as make
 from position3d_ros.data.generator.shapes import SHAPES, Mesh, turn
 from position3d_ros.data.generator.world import Body
-from position3d_ros.scene.colours import COLOUR_NAMES, colour_shares
 
 Builder = Callable[[Generator, float, float, float], Mesh]
 _WOOD = ("brown", "brown", "brown", "white", "white", "black", "grey")

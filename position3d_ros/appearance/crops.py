@@ -1,0 +1,111 @@
+"""A square picture of each segment: cut from the camera's photograph, or rendered from the points."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from position3d_ros.encoders.image_encoder import PATCH_SIZE, PATCHES
+from position3d_ros.geometry.camera import look_at
+from position3d_ros.geometry.neighbours import unit
+from position3d_ros.geometry.operators import Operators
+from position3d_ros.geometry.splatting import project
+from position3d_ros.segmentation.surface import GREY
+
+MARGIN = 1.35  # a crop's side, over its object's
+# The surroundings fade towards grey, so that a large neighbour does not lend its name. A rendered view is coarser,
+# and needs more of its context.
+_PHOTOGRAPH_FADE, _RENDERED_FADE = 0.6, 0.3
+_OVERSAMPLING = 2.0  # rendered pixels between neighbouring points
+_SPACING_SAMPLES = 300
+_FEWER_PATCHES = ((100, 10), (140, 12))  # a crop under so many pixels wide shows all it has in so many patches
+
+
+class Crop(NamedTuple):
+    rgb: np.ndarray  # [16 P, 16 P, 3], uint8
+    coverage: np.ndarray  # [P, P], the segment's share of each patch
+
+
+def cut_crop(photograph: Image.Image, indices: np.ndarray, solid: bool) -> Crop:
+    """Around the pixels at flat `indices`. A `solid` segment's holes are missing depth, not other things."""
+    rows, columns = np.divmod(indices, photograph.width)
+    side = int(max(np.ptp(rows), np.ptp(columns)) * MARGIN) + 4
+    top, left = (int(rows.min() + rows.max()) - side + 2) // 2, (int(columns.min() + columns.max()) - side + 2) // 2
+    square = Image.new("RGB", (side, side), (GREY,) * 3)
+    square.paste(photograph, (-left, -top))
+    mask = np.zeros((side, side), bool)
+    mask[rows - top, columns - left] = True
+    return _view(
+        square, mask, solid, _PHOTOGRAPH_FADE, next((count for most, count in _FEWER_PATCHES if side < most), PATCHES)
+    )
+
+
+def render_crop(
+    operators: Operators,
+    xyz: np.ndarray,
+    rgb: np.ndarray,
+    member: np.ndarray,
+    up: np.ndarray,
+    solid: bool,
+    spread: float = 1.0,
+    patches: int = PATCHES,
+) -> Crop:
+    """The points under the mask `member` [N], with what is around and behind them, as seen from the origin."""
+    own = xyz[member]
+    axes = look_at(unit(own).mean(0), up)
+    for _ in range(2):  # aim at the middle of its outline
+        local = own @ axes.T
+        depth = local[:, 2].clip(0.3 * np.linalg.norm(local, axis=1) + 1e-6)
+        low, high = (local[:, :2] / depth[:, None]).min(0), (local[:, :2] / depth[:, None]).max(0)
+        axes = look_at(np.array([*(low + high) / 2, 1]) @ axes, up)
+    distance, spacing = float(np.median(depth)), spread * point_spacing(own)
+    field = float((high - low).max()) * MARGIN + 2 * spacing / distance
+    side = int(np.clip(_OVERSAMPLING * field * distance / spacing, 16, PATCH_SIZE * PATCHES))
+    index, projected = project(xyz, axes, side / field, side, side, 0.8 * float(depth.min()))
+    values = np.column_stack([rgb[index], member[index]]).astype(np.float32)
+    sizes = side, side, side / field * spacing / distance, 3 * spacing + 0.004 * distance
+    picture, covered = map(operators.get, operators.splat(operators.put(projected), operators.put(values), *sizes))
+    return _view(filled(picture[..., :3], covered, 0.02 * side), picture[..., 3] > 0.5, solid, _RENDERED_FADE, patches)
+
+
+def restore_photograph(rows: np.ndarray, columns: np.ndarray, rgb: np.ndarray) -> Image.Image:
+    """From the colours of the pixels that have depth."""
+    covered = np.zeros((rows.max() + 1, columns.max() + 1), bool)
+    picture = np.zeros((*covered.shape, 3), np.uint8)
+    covered[rows, columns], picture[rows, columns] = True, rgb
+    return filled(picture, covered, 0.003 * covered.shape[1])
+
+
+def filled(picture: np.ndarray, covered: np.ndarray, blur: float) -> Image.Image:
+    """Holes take the colours around them, blurred so that they show no edges of their own."""
+    nearest = ndimage.distance_transform_edt(~covered, return_distances=False, return_indices=True)
+    spread = picture[tuple(nearest)]
+    spread = np.where(covered[..., None], spread, ndimage.gaussian_filter(spread, (blur, blur, 0)))
+    return Image.fromarray(spread.round().astype(np.uint8))
+
+
+def point_spacing(xyz: np.ndarray) -> float:
+    """The side of the square of surface that falls to each point, as the origin sees it."""
+    neighbours = min(9, len(xyz))
+    seen = unit(xyz) * np.median(np.linalg.norm(xyz, axis=1))
+    tree = KDTree(seen, balanced_tree=False, compact_nodes=False)
+    distances = tree.query(seen[:: 1 + len(xyz) // _SPACING_SAMPLES], [neighbours])[0]
+    return max(float(np.percentile(distances, 70) * np.sqrt(np.pi / neighbours)), 1e-4)
+
+
+def _view(picture: Image.Image, mask: np.ndarray, solid: bool, fade: float, patches: int) -> Crop:
+    size = (PATCH_SIZE * patches,) * 2
+    shares = Image.fromarray(mask.astype(np.float32)).resize((4 * PATCHES, 4 * PATCHES), Image.Resampling.BOX)
+    inside = np.asarray(shares) > 0.2
+    inside = (ndimage.binary_fill_holes(inside) if solid else inside).astype(np.float32)
+    # The halo keeps the outline, which depth places only roughly.
+    halo = ndimage.uniform_filter(ndimage.maximum_filter(inside, 5), 3)
+    kept = Image.fromarray((255 * (1 - fade * (1 - halo))).round().astype(np.uint8)).resize(
+        size, Image.Resampling.BILINEAR
+    )
+    faded = Image.composite(
+        picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2), Image.new("RGB", size, (GREY,) * 3), kept
+    )
+    return Crop(np.asarray(faded), np.asarray(Image.fromarray(inside).resize((patches,) * 2, Image.Resampling.BOX)))

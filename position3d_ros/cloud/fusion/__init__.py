@@ -1,0 +1,1 @@
+"""This package fuses the frames of moving cameras into one map."""

@@ -1,0 +1,1 @@
+"""This package decodes the layouts of ROS's sensor messages, without importing ROS."""

@@ -1,0 +1,1 @@
+"""This package writes sentences about generated scenes."""

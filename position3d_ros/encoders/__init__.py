@@ -1,0 +1,1 @@
+"""This package downloads and runs the pretrained image and text encoders."""

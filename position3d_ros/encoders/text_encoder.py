@@ -1,0 +1,65 @@
+"""The small frozen text encoder."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from position3d_ros.encoders.pretrained import MINILM
+
+MAX_PIECES = 512  # the encoder's limit
+PIECE_STEP = 16  # for CUDA graphs, sentences are padded to a multiple of this
+_LAYERS = (1, 4)  # an early one knows which word it is, a later one its part in the sentence
+
+
+class Pieces(NamedTuple):
+    ids: Tensor  # [B, T]
+    valid: Tensor  # [B, T]
+
+
+class TextEncoder:
+    """`exact` keeps to float32 on a GPU too, as training wants."""
+
+    def __init__(self, device: torch.device, exact: bool = False) -> None:
+        self.device = device
+        self.model, self.tokenizer = MINILM.load(device, torch.float32 if exact or device.type == "cpu" else torch.half)
+
+    def split(self, texts: list[str]) -> tuple[Pieces, np.ndarray, list[list[int | None]]]:
+        """The word pieces on the CPU, their offsets [B, T, 2] in characters, and their words: None for special ones."""
+        batch = self.tokenizer(texts, padding=True, truncation=True, max_length=MAX_PIECES, return_offsets_mapping=True)
+        ids, mask, offsets = (np.array(batch[key]) for key in ("input_ids", "attention_mask", "offset_mapping"))
+        pieces = Pieces(torch.from_numpy(ids), torch.from_numpy(mask).bool())
+        return pieces, offsets, [batch.word_ids(i) for i in range(len(texts))]
+
+    def features(self, pieces: Pieces) -> Tensor:
+        """[B, T, 768], on the device that the pieces are on."""
+        hidden = self._states(pieces, max(_LAYERS))
+        return torch.cat([F.layer_norm(hidden[i].float(), hidden[i].shape[-1:]) for i in _LAYERS], -1)
+
+    def meanings(self, pieces: Pieces) -> Tensor:
+        """Unit vectors [B, 384], likewise."""
+        return F.normalize((self._states(pieces, None)[-1].float() * pieces.valid[..., None]).sum(1), dim=-1)
+
+    def __call__(self, texts: list[str]) -> Tensor:
+        """Their meanings."""
+        return self.meanings(Pieces(*(values.to(self.device) for values in self.split(texts)[0])))
+
+    @torch.no_grad()
+    def _states(self, pieces: Pieces, depth: int | None) -> list[Tensor]:
+        if self.model.device != pieces.ids.device:
+            self.model.to(pieces.ids.device)
+        return bert_states(self.model, pieces.ids, pieces.valid, depth)
+
+
+def bert_states(model: Any, ids: Tensor, valid: Tensor, depth: int | None = None) -> list[Tensor]:
+    """Those of a BERT or a RoBERTa before and after each layer. Its own `forward` may wait for the device."""
+    hidden, heads, allowed = [model.embeddings(ids)], model.config.num_attention_heads, valid[:, None, None]
+    for layer in model.encoder.layer[:depth]:
+        x, own = hidden[-1], layer.attention.self
+        inputs = (part(x).unflatten(2, (heads, -1)).transpose(1, 2) for part in (own.query, own.key, own.value))
+        heard = F.scaled_dot_product_attention(next(inputs), next(inputs), next(inputs), allowed)
+        x = layer.attention.output(heard.transpose(1, 2).flatten(2), x)
+        hidden.append(layer.output(layer.intermediate(x), x))
+    return hidden

@@ -1,0 +1,1 @@
+"""This package reads a sentence, before any scene is consulted."""

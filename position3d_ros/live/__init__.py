@@ -1,1 +1,0 @@
-"""A scene that is watched over time: kept while nothing changes, with ids that last."""

@@ -1,0 +1,193 @@
+"""The model's side of the node. It runs on the worker thread, and touches no ROS entity."""
+
+import ctypes
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from std_msgs.msg import Header
+
+from position3d_ros.cloud.fusion.voxel_map import FusedMap
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.geometry.planes import has_level_surface
+from position3d_ros.grounder import Grounder
+from position3d_ros.models.result import GroundedObject
+from position3d_ros.nn.threads import one_blas_thread
+from position3d_ros.ros.messages import cloud_message, object_message
+from position3d_ros.ros.node.inputs.transforms import Placement
+from position3d_ros.ros.node.outputs.object_frame import Sighting
+from position3d_ros.ros.node.outputs.topics import Reply
+from position3d_ros.ros.node.parameters import Settings
+from position3d_ros.ros.node.refusal import Refusal, Status
+from position3d_ros.ros.node.work_queue import Observation
+from position3d_ros.srv import GroundObject
+from position3d_ros.tracking.change import SettleDetector
+from position3d_ros.tracking.watch import Watch
+
+_VISIBLE = 1.0  # s; a map's object that was seen this lately is in view
+
+
+class Answerer:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        one_blas_thread()  # for good, since fusion runs beside the model
+        self._grounder = Grounder(settings.now.model, settings.now.device)
+        self._watch = Watch(self._grounder)
+        self._watch.warm_up()
+        _free_memory()
+        self._last: Observation | None = None
+        self._glanced: Observation | None = None
+        self._rest = SettleDetector()
+        self._world: tuple[int, str] | None = None
+        self.device = str(self._watch.grounder.device)
+
+    @property
+    def device_note(self) -> str:
+        return self._grounder.device_note
+
+    def close(self) -> None:
+        """Give the model's memory back."""
+        del self._grounder, self._watch, self._last, self._glanced, self._rest
+        _free_memory()
+
+    def answer(self, request: GroundObject.Request, with_surroundings: bool, observation: Observation) -> Reply:
+        with self._seeing(observation):
+            result, scene = self._watch.ground(request.text), self._watch.scene
+        assert scene.cloud is not None
+        cloud, placement, header = scene.cloud, observation.placement, _header(observation)
+        count = request.max_objects or len(result.objects)
+        objects, left_out = result.objects[:count], result.objects[count:]
+
+        def describe(found: GroundedObject) -> object:
+            described = object_message(found, placement.to_target, header)
+            if request.with_clouds:
+                described.cloud = cloud_message(cloud.select(found.indices), header, placement.to_target)
+            return described
+
+        message = result.message + (f"; max_objects keeps the best {count}" if left_out else "")
+        response = GroundObject.Response(
+            status=getattr(Status, result.status.name),
+            message=message + (f" ({observation.received.note})" if observation.received.note else ""),
+            header=header,
+            objects=[describe(found) for found in objects],
+            alternatives=[describe(found) for found in left_out + result.alternatives],
+        )
+        if not objects:
+            return Reply(response)
+        points = cloud.select(np.concatenate([found.indices for found in objects]))
+        reply = Reply(response, cloud_message(points, header, placement.to_target), _sighting(objects[0], observation))
+        if with_surroundings or request.with_scene:
+            rest = scene.surroundings(objects[0].indices, objects[0].box)
+            if request.with_scene:
+                response.scene = cloud_message(rest, header, placement.to_target)
+            if with_surroundings:
+                reply = reply._replace(surroundings=cloud_message(rest, placement.sensor, placement.to_sensor))
+        return reply
+
+    def find(self, id: int, observation: Observation) -> Sighting | None:
+        """None while the object is not in view. Raises NOT_FOUND once it is known to be gone."""
+        with self._seeing(observation):
+            found = self._watch.find(id)
+        if not self._watch.remembers(id):
+            raise Refusal(Status.NOT_FOUND, f"object {id} is gone, or can no longer be told from others")
+        if found is None or observation.received.stamp - (found.last_seen or 0) > _VISIBLE:
+            return None
+        return _sighting(found, observation)
+
+    def is_gone(self, id: int) -> bool:
+        """As of the last look."""
+        return self._watch.is_gone(id)
+
+    def look_ahead(self, observation: Observation) -> tuple[bool, float]:
+        """Encode the scene if it has just come to rest. Says whether it is changing, and how long that took to see."""
+        began, (received, placement, _), last = time.monotonic(), observation, self._glanced
+        if last and _same_moment(last, observation):
+            if not self._rest.changing:
+                return False, 0.0
+        elif not last or last.epoch != observation.epoch:
+            self._rest = SettleDetector()
+        seen, self._glanced = received.decode(self._settings.now.max_points), observation
+        cloud = seen.cloud if isinstance(seen, FusedMap) else placement.bounds.crop(seen)
+        settled, cost = self._rest.has_settled(_observed(cloud, placement)), time.monotonic() - began
+        if settled:
+            with self._seeing(observation):
+                self._watch.grounder.model.complete(self._watch.scene)
+        return self._rest.changing, cost
+
+    @contextmanager
+    def _seeing(self, observation: Observation) -> Iterator[None]:
+        try:
+            self._see(observation)
+            yield
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            error.__traceback__ = self._last = None  # its frames hold the tensors
+            self._watch.reset()
+            _free_memory()
+            advice = "crop or thin the cloud, or stop other programs there"
+            raise Refusal(Status.INTERNAL_ERROR, f"out of memory on {self.device}; {advice}") from None
+
+    def _see(self, observation: Observation) -> None:
+        now, watch, (received, placement, epoch) = self._settings.now, self._watch, observation
+        watch.max_object_age, watch.grounder.max_points, watch.grounder.max_characters = (
+            now.max_object_age,
+            now.max_points,
+            now.max_characters,
+        )
+        if self._world != (epoch, placement.world_frame):
+            self._world, self._last = (epoch, placement.world_frame), None
+            watch.reset()
+        last, self._last = self._last, None
+        if not (last and _same_moment(last, observation)):
+            seen = received.decode(now.max_points)
+            if isinstance(seen, FusedMap):
+                seen = replace(seen, cloud=_placed(seen.cloud, placement))
+            else:
+                seen = _placed(seen, placement)
+            watch.see(seen, received.stamp, placement.to_world, placement.bounds)
+        self._last = observation
+
+
+def _free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    ctypes.CDLL(None).malloc_trim(0)  # glibc keeps what is freed, and loading frees hundreds of megabytes
+
+
+def _same_moment(first: Observation, second: Observation) -> bool:
+    """The same cloud. A latched map must also be placed as before, since the robot moves in it."""
+    if first.received.decode is not second.received.decode or first.epoch != second.epoch:
+        return False
+    before, now = first.placement, second.placement
+    unbounded = now.bounds.workspace is None and not now.bounds.robot
+    return not second.received.latched or (
+        unbounded and np.array_equal(np.asarray(before.observer), np.asarray(now.observer))
+    )
+
+
+def _placed(cloud: PointCloud, placement: Placement) -> PointCloud:
+    """A camera that was tied to `base_link` only so that RViz shows it must not tip the scene over."""
+    up = placement.up
+    if up is not None and not placement.up_is_sure:
+        sample = cloud.select(np.arange(0, len(cloud), 1 + len(cloud) // 4001))
+        sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
+        up = up if has_level_surface(sample.xyz[sample.valid()] - sensor, up) else None
+    return _observed(cloud.replaced(up=up), placement)
+
+
+def _observed(cloud: PointCloud, placement: Placement) -> PointCloud:
+    """A fused map has an observer of its own."""
+    return cloud if placement.observer is None else cloud.replaced(observer=placement.observer)
+
+
+def _header(observation: Observation) -> Header:
+    return Header(stamp=observation.received.header.stamp, frame_id=observation.placement.target_frame)
+
+
+def _sighting(found: GroundedObject, observation: Observation) -> Sighting:
+    placement, header = observation.placement, _header(observation)
+    in_world = found.box.moved(placement.to_world)
+    return Sighting(header, object_message(found, placement.to_target, header), placement.world_frame, in_world)

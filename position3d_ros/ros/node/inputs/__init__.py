@@ -1,0 +1,1 @@
+"""This package receives the node's clouds, images and transforms."""

@@ -1,0 +1,1 @@
+"""This package publishes the node's answers."""

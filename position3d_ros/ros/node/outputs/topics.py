@@ -1,0 +1,84 @@
+"""The topics that show an answer, and those that an arm may act on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from geometry_msgs.msg import PointStamped
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
+
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.msg import GroundedObject
+from position3d_ros.ros.messages import cloud_message
+from position3d_ros.ros.node.outputs.handoff import HAS_MOVEIT, HAS_VISION, collision_object, detections
+from position3d_ros.ros.node.outputs.markers import answer_markers
+from position3d_ros.ros.node.outputs.object_frame import ObjectFrame, Sighting
+from position3d_ros.ros.node.parameters import Settings
+from position3d_ros.srv import GroundObject
+
+
+class Reply(NamedTuple):
+    """The rest is there on FOUND."""
+
+    response: GroundObject.Response
+    points: PointCloud2 | None = None  # of all its objects
+    best: Sighting | None = None
+    surroundings: PointCloud2 | None = None
+
+
+class Outputs:
+    def __init__(self, node: Node, settings: Settings) -> None:
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._cloud = node.create_publisher(PointCloud2, "~/object_cloud", latched)
+        self._markers = node.create_publisher(MarkerArray, "~/markers", latched)
+        # The others are not latched: an arm that joins later must not act on an old answer.
+        self._centroid = node.create_publisher(PointStamped, "~/object_centroid", 10)
+        self._surroundings = node.create_publisher(PointCloud2, "~/scene_cloud", 1)
+        if HAS_VISION:
+            from vision_msgs.msg import Detection3DArray
+
+            self._detections = node.create_publisher(Detection3DArray, "~/detections", 10)
+        if HAS_MOVEIT:
+            from moveit_msgs.msg import CollisionObject
+
+            self._collision = node.create_publisher(CollisionObject, "~/collision_object", 10)
+        self.frame = ObjectFrame(node, settings)
+        self._namespace, self._header, self._showing = node.get_namespace(), Header(), False
+
+    @property
+    def wants_surroundings(self) -> bool:
+        return bool(self._surroundings.get_subscription_count())
+
+    def surround(self, scene: PointCloud2) -> None:
+        """Call it first: in a small shared memory it would overwrite the other messages before they are read."""
+        self._surroundings.publish(scene)
+
+    def show(self, text: str, objects: list[GroundedObject], points: PointCloud2) -> None:
+        self._header, self._showing = points.header, bool(objects)
+        self._cloud.publish(points)
+        self._markers.publish(answer_markers(text, objects, points.header))
+
+    def clear(self, header: Header) -> None:
+        """RViz drops a cloud without a frame, so the last one stands in when the request had none."""
+        header = header if header.frame_id else self._header
+        self.show("", [], cloud_message(PointCloud(np.zeros((0, 3)), np.zeros((0, 3), np.uint8)), header))
+
+    def forget(self) -> None:
+        """The scene is void, and so is the answer that the latched topics still show."""
+        self.frame.stop()
+        if self._showing:
+            self.clear(Header())
+
+    def command(self, text: str, reply: Reply) -> None:
+        assert reply.best
+        header, best = reply.best.header, reply.best.found
+        self._centroid.publish(PointStamped(header=header, point=best.centroid))
+        self.frame.start(reply.best)
+        if HAS_VISION:
+            whole = [found for found in reply.response.objects if not found.truncated]
+            self._detections.publish(detections(text, whole, header))
+        if HAS_MOVEIT:
+            self._collision.publish(collision_object(best, header, self._namespace))

@@ -1,0 +1,1 @@
+"""These programs run beside the node to demonstrate, diagnose, test and stress it."""

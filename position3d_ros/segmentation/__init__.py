@@ -1,0 +1,1 @@
+"""Segmenters divide a scene into candidates: the things that a sentence may mean."""

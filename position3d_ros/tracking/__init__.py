@@ -1,0 +1,1 @@
+"""This package follows a scene over time: it detects changes, reuses what has not changed, and keeps objects' ids."""

@@ -1,0 +1,219 @@
+"""Answers about a stream of clouds."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from position3d_ros.cloud.bounds import Bounds
+from position3d_ros.cloud.frames import PosedFrame
+from position3d_ros.cloud.fusion.voxel_map import MAX_OBJECT_AGE, FusedMap, checked_observer
+from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.errors import CloudError, StaleError
+from position3d_ros.geometry.poses import moved, pose_gap
+from position3d_ros.geometry.voxels import group_members
+from position3d_ros.grounder import Grounder, warm_up_cloud
+from position3d_ros.models.open.up import find_things
+from position3d_ros.models.result import GroundedObject, Result, describe
+from position3d_ros.models.scene import Scene
+from position3d_ros.tracking.identities import Identities
+from position3d_ros.tracking.patching import patched
+from position3d_ros.tracking.registration import LARGE, SAMPLES, ObjectSample
+from position3d_ros.tracking.signature import Difference, VoxelSignature
+
+_SAME_POSE = (0.003, 0.005)  # m and radians
+_MOSTLY_SAME = 0.1  # the share of a cloud that may have changed
+_SAME_PART = 0.03  # m; a part that keeps its distance from the rest, to within this, has moved with it
+_MAX_ASSEMBLIES = 100
+
+
+@dataclass(eq=False)
+class _Kept:
+    scene: Scene
+    cloud: PointCloud
+    sensor: np.ndarray
+    levelled: VoxelSignature  # of the cloud in which up was last found, so that slow drift adds up and is seen
+    pose: np.ndarray
+    point_things: np.ndarray  # [N], flat; -1 where there is none
+    things: dict[int, ObjectSample] = field(default_factory=dict)  # by id, in the order of their labels
+    labels: dict[int, int] = field(default_factory=dict)  # by id
+    strays: dict[int, int] = field(default_factory=dict)  # the ids of objects that are no thing, by their own
+
+
+class Watch:
+    """Keeps a scene for as long as nothing in it changes, and gives each object an id that follows it.
+
+    max_object_age: the seconds that an object of a fused map may have been out of view.
+    observer: a position and a direction [2, 3] in the frame that stands still, from which "left" is seen.
+    """
+
+    def __init__(
+        self, grounder: Grounder, max_object_age: float = MAX_OBJECT_AGE, observer: ArrayLike | None = None
+    ) -> None:
+        self.grounder, self.max_object_age, self.observer = grounder, max_object_age, checked_observer(observer)
+        self._identities = Identities()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the scene and all its objects."""
+        self._kept: _Kept | None = None
+        self._map: FusedMap | None = None
+        self._stamp, self._bounds = 0.0, Bounds()
+        self._assemblies: dict[int, dict[int, float]] = {}  # by id: the ids of its other parts, and their distances
+        self._identities.reset()
+
+    def warm_up(self) -> None:
+        """Compile and load what the first real clouds and sentence would otherwise wait for."""
+        for shift in (0.0, 0.05):
+            self.see(warm_up_cloud(shift), 0.0)
+        self.ground("the can")
+        self.reset()
+
+    @property
+    def scene(self) -> Scene:
+        """Indices in answers are into its cloud, which may be an earlier one that shows the same."""
+        return self._current.scene
+
+    @property
+    def _current(self) -> _Kept:
+        if self._kept is None:
+            raise CloudError("no cloud has been seen yet")
+        return self._kept
+
+    def see(
+        self, seen: PointCloud | FusedMap, stamp: float, pose: np.ndarray | None = None, bounds: Bounds | None = None
+    ) -> bool:
+        """Take in the newest cloud or map, and say whether anything has changed.
+
+        stamp: seconds. pose: 4x4, from the cloud's frame to one that stands still, if the camera moves.
+        bounds: in the cloud's frame.
+        """
+        kept, self._kept = self._kept, None  # if this cloud is refused, the last must not answer for it
+        self._stamp, self._bounds, pose = stamp, bounds or Bounds(), np.eye(4) if pose is None else pose
+        self._map = seen if isinstance(seen, FusedMap) else None
+        cloud = seen.cloud if isinstance(seen, FusedMap) else self._bounds.crop(seen)
+        if self.observer is not None:
+            cloud = cloud.replaced(observer=(self.observer - [pose[:3, 3], np.zeros(3)]) @ pose[:3, :3])
+        frames = self._map.frames if self._map else []
+        levelled, still = None, kept is not None and np.less(pose_gap(kept.pose, pose), _SAME_POSE).all()
+        if kept is None or not same_outlook(kept.cloud, cloud):
+            scene = self.grounder.outline(cloud, frames, kept.scene if kept else None)
+        elif (change := kept.scene.sketch.compare(sketch := VoxelSignature(cloud, kept.sensor))).real:
+            cloud = _patched(kept, cloud, change) if still else cloud
+            if cloud.up is None and kept.levelled.compare(sketch).share < _MOSTLY_SAME:  # the camera has not moved
+                levelled = kept.levelled
+            scene = self.grounder.outline(cloud.replaced(up=kept.scene.up) if levelled else cloud, frames, kept.scene)
+        elif still:
+            self._identities.refresh(stamp)
+            self._kept = kept
+            return False
+        else:
+            scene, cloud, levelled = kept.scene, kept.cloud, kept.levelled
+        self._kept = self._identify(scene, cloud, frames, pose)
+        self._kept.levelled = levelled or scene.sketch
+        return True
+
+    def ground(self, text: str) -> Result:
+        """As `Grounder.ground`. Raises StaleError if the answer rests on something that has long been out of view."""
+        result = self.grounder.ground(self.scene, text)
+        objects, alternatives, anchors = self._named([result.objects, result.alternatives], result.anchors)
+        for role, group in (
+            ("the object", objects),
+            ("a thing that the sentence places it by", anchors * bool(objects)),
+        ):
+            age = max((self._stamp - (found.last_seen or 0.0) for found in group), default=0.0)
+            if age > self.max_object_age:
+                since = f"was last seen {age:.1f} s ago" if np.isfinite(age) else "is no longer in the map"
+                raise StaleError(f"{role} {since} (the limit is {self.max_object_age:g} s); look at it again")
+        for found in objects:
+            self._identities.accept(found.id)
+        return replace(result, objects=objects, alternatives=alternatives, anchors=anchors)
+
+    def find(self, id: int) -> GroundedObject | None:
+        """The object with this id as it is now, with a score of 1; None if it is hidden or not in the scene."""
+        kept = self._current
+        if id not in kept.things or self._identities.is_hidden(id):
+            return None
+        parts = self._assemblies.get(id, {})
+        ids = [
+            id,
+            *(part for part in parts.keys() & kept.things if abs(self._apart(id, part) - parts[part]) < _SAME_PART),
+        ]
+        tokens = np.unique(kept.scene.point_tokens[np.isin(kept.point_things, [kept.labels[part] for part in ids])])
+        return self._vouched(describe(kept.scene, 1.0, tokens[tokens >= 0]), id) if tokens.max() >= 0 else None
+
+    def remembers(self, id: int) -> bool:
+        """Whether the object is in the scene, or may only be hidden or out of view."""
+        return self._identities.remembers(id)
+
+    def is_gone(self, id: int) -> bool:
+        """Whether the object's place has been seen without it, and it has not been found elsewhere."""
+        return self._identities.is_gone(id) and id not in self._current.strays.values()
+
+    def _identify(self, scene: Scene, cloud: PointCloud, frames: list[PosedFrame], pose: np.ndarray) -> _Kept:
+        assert scene.sensor is not None
+        # The papers' tokens are finer than things, so there the shipped grouping says what belongs together.
+        point_things = scene.point_tokens if scene.grain is None else find_things(cloud, self.grounder.device)
+        members = {i: own for i, own in enumerate(group_members(point_things, point_things.max() + 1)) if len(own)}
+        samples = (cloud.select(own[:: 1 + len(own) // SAMPLES]) for own in members.values())
+        axes = scene.axes @ pose[:3, :3].T
+        things = [
+            ObjectSample(moved(points.xyz.astype(float), pose), points.rgb_or_black(), axes) for points in samples
+        ]
+        view = partial(_view, frames[-1:], cloud.replaced(viewpoint=scene.sensor), pose)
+        ids = self._identities.update(things, view, self._stamp)
+        by_id, labels = dict(zip(ids, things, strict=True)), dict(zip(ids, members, strict=True))
+        return _Kept(scene, cloud, scene.sensor, scene.sketch, pose, point_things, by_id, labels)
+
+    def _named(self, groups: list[list[GroundedObject]], anchors: list[GroundedObject]) -> list[list[GroundedObject]]:
+        """The groups and then the anchors, with lasting ids. No two candidates share one."""
+        kept, used = self._current, set()
+        ids = {label: id for id, label in kept.labels.items()}
+
+        def name(found: GroundedObject, candidate: bool) -> GroundedObject:
+            labels, counts = np.unique(kept.point_things[found.indices], return_counts=True)
+            main, *parts = [ids.get(label) for label in labels[np.argsort(-counts)].tolist()]
+            if main is None or (candidate and main in used):
+                return self._vouched(found, kept.strays.setdefault(found.id, self._identities.new_id()))
+            if candidate and kept.scene.grain is None:
+                self._assemblies.pop(main, None)
+                self._assemblies[main] = {part: self._apart(main, part) for part in parts if part}
+            used.add(main)
+            return self._vouched(found, main)
+
+        named = [[name(found, True) for found in group] for group in groups]
+        self._assemblies = dict(list(self._assemblies.items())[-_MAX_ASSEMBLIES:])
+        return [*named, [name(found, False) for found in anchors]]
+
+    def _apart(self, first: int, second: int) -> float:
+        things = self._current.things
+        return float(np.linalg.norm(things[first].outline[:3] - things[second].outline[:3]))
+
+    def _vouched(self, found: GroundedObject, id: int) -> GroundedObject:
+        xyz = self._current.cloud.select(found.indices).xyz
+        last_seen = self._map.last_seen(xyz) if self._map else self._stamp
+        return replace(found, id=id, last_seen=last_seen, truncated=found.truncated or self._bounds.cuts(xyz))
+
+
+def _patched(kept: _Kept, cloud: PointCloud, change: Difference) -> PointCloud:
+    """A thing that has changed anywhere is taken anew as a whole, unless it is as large as a table."""
+    lost, gained = (side.points[side.changed] for side in change)
+    small = [kept.labels[id] for id, thing in kept.things.items() if thing.outline[4] < LARGE]
+    touched = np.intersect1d(kept.point_things[lost], small)
+    lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.point_things, touched))])
+    changes = np.concatenate([kept.cloud.select(lost).xyz, cloud.select(gained).xyz])
+    return patched(kept.cloud, cloud, kept.sensor, changes)
+
+
+def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> PosedFrame | None:
+    try:
+        return replace(frames[0], pose=pose @ frames[0].pose) if frames else PosedFrame.from_cloud(cloud, pose)
+    except CloudError:  # another program's map need not look like a camera's view
+        return None
+
+
+def same_outlook(first: PointCloud, second: PointCloud) -> bool:
+    """Whether up, and where "left" is seen from, are the same for both."""
+    pairs = [(first.up, second.up), (first.viewpoint, second.viewpoint), (first.observer, second.observer)]
+    return all(a is b if a is None or b is None else np.allclose(a, b, 0, 0.01) for a, b in pairs)
