@@ -1,4 +1,4 @@
-"""The front door: a cloud becomes a Scene, and a sentence on it a Result."""
+"""The Grounder turns a cloud into a Scene, and a sentence on that scene into a Result."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from position3d_ros.calibration import Calibration
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
@@ -16,7 +17,7 @@ from position3d_ros.models.scene import Scene
 from position3d_ros.nn.cuda_graphs import capture_failure
 from position3d_ros.nn.threads import one_blas_thread
 from position3d_ros.segmentation.detections import Detections
-from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.superpoints import Superpoints
 
 
 class Grounder:
@@ -38,6 +39,10 @@ class Grounder:
         self.max_points, self.max_characters = max_points, max_characters
 
     @property
+    def calibration(self) -> Calibration:
+        return self.model.calibration
+
+    @property
     def device_note(self) -> str:
         """Why it serves from the CPU in spite of a GPU, or why the GPU runs eagerly. It is empty when all is well."""
         return capture_failure() if self.device.type == "cuda" else self._fallback_note
@@ -49,20 +54,25 @@ class Grounder:
 
         frames: pictures of the scene, the newest last. superpoints: a prepared data set's, for `position3d`.
         """
-        with one_blas_thread():
-            scene = self.model.encode(self._checked(cloud), frames, superpoints, None)
-            self.model.complete(scene)
-        return scene
+        return self.complete(self.segment(cloud, frames, superpoints))
 
-    def outline(self, cloud: PointCloud, frames: Sequence[PosedFrame] = (), previous: Scene | None = None) -> Scene:
-        """As `encode`, but it may leave to the first sentence what the things are, and take that from `previous`."""
-        with one_blas_thread():
-            return self.model.encode(self._checked(cloud), frames, None, previous)
-
-    def _checked(self, cloud: PointCloud) -> PointCloud:
+    def segment(
+        self, cloud: PointCloud, frames: Sequence[PosedFrame] = (), superpoints: Superpoints | None = None
+    ) -> Scene:
+        """Do the first half of `encode`, which finds where things are. That is enough for tracking."""
         check_point_count(len(cloud), self.max_points)
         cloud.check()
-        return cloud
+        with one_blas_thread():
+            return self.model.segment(cloud, frames, superpoints)
+
+    def complete(self, scene: Scene) -> Scene:
+        """Do the second half, which finds what they look like. It reuses the embeddings that the scene already has."""
+        with one_blas_thread():
+            return self.model.complete(scene)
+
+    def instances(self, scene: Scene) -> np.ndarray:
+        """Say which whole thing each point [N] belongs to, or -1."""
+        return self.model.instances(scene)
 
     def encode_objects(
         self,
@@ -78,7 +88,7 @@ class Grounder:
         viewpoint: where "left" is seen from; by default the viewer looks along +y, so that left is -x, or if the boxes
         are a room's, stands in its middle and turns to what is meant.
         """
-        return self.model.encode_objects(Detections.of(labels, centers, sizes, colors, viewpoint))
+        return self.complete(self.model.segment_boxes(Detections.of(labels, centers, sizes, colors, viewpoint)))
 
     def warm_up(self) -> None:
         """Compile and load what the first real cloud and sentence would otherwise wait for."""
@@ -91,7 +101,7 @@ class Grounder:
     def predict(self, scene: Scene, text: str) -> Prediction:
         """The model's own masks and confidences, before any status is chosen."""
         check_text(text, self.max_characters)
-        return self.model.ground(scene, text)
+        return self.model.predict(self.model.complete(scene), text)
 
 
 def warm_up_cloud(shift: float = 0.0) -> PointCloud:

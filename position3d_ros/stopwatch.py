@@ -1,4 +1,4 @@
-"""Time by stage."""
+"""A stopwatch books the time that each stage of the work takes."""
 
 from time import perf_counter
 
@@ -9,6 +9,6 @@ class Stopwatch:
         self._last = perf_counter()
 
     def lap(self, stage: str) -> None:
-        """Book the seconds since the last lap to `stage`."""
+        """Add the seconds since the last lap to `stage`."""
         now = perf_counter()
-        self.laps[stage], self._last = now - self._last, now
+        self.laps[stage], self._last = self.laps.get(stage, 0.0) + now - self._last, now

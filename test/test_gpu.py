@@ -1,6 +1,5 @@
 """The GPU path beside the CPU's. None of this needs a download, unless the real encoders are here already."""
 
-import json
 import os
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from support import iou, needs_gpu
 from torch.nn import functional as F
 
 from position3d_ros import Grounder, ModelError, Watch
+from position3d_ros.calibration import Calibration
 from position3d_ros.cli import doctor
 from position3d_ros.cli.main import main
 from position3d_ros.data.generator.generate import make_scene
@@ -24,8 +24,9 @@ from position3d_ros.evaluation.stand_ins import untrained_run, use_random_encode
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.models import device_check
 from position3d_ros.models.check_scene import check_cloud
-from position3d_ros.models.loading import PAPERS, RUN_FILE, RUN_VERSION
+from position3d_ros.models.loading import PAPERS
 from position3d_ros.models.position3d.network import Position3D
+from position3d_ros.models.runs import write_run
 from position3d_ros.models.voxel.model import NETWORK_FILE
 from position3d_ros.nn.checkpoints import save_network
 from position3d_ros.nn.cuda_graphs import CudaGraph, capture_failure
@@ -62,10 +63,10 @@ def grounders(encoders):
     """The CPU's keeps to floats, so that the two differ only by the device."""
     if not _loaded:
         cpu = Grounder(device="cpu")
-        nouns = cpu.model.image_encoder.given_phrases
-        cpu.model.image_encoder = ImageTextEncoder(cpu.device, exact=True)
+        nouns = cpu.model.encoders.image.given_phrases
+        cpu.model.encoders.image = ImageTextEncoder(cpu.device, exact=True)
         if (SIGLIP.folder() / UNPINNED_FILE).exists():  # a random encoder would not arrive at the shipped embeddings
-            cpu.model.image_encoder.given_phrases = nouns
+            cpu.model.encoders.image.given_phrases = nouns
         _loaded.extend([cpu, Grounder(device="cuda:0")])
     return _loaded
 
@@ -112,7 +113,7 @@ def small_run(text_encoder, tmp_path_factory):
     (folder / text_encoder.name).symlink_to(text_encoder)
     torch.manual_seed(0)
     save_network(folder / NETWORK_FILE, PAPERS["position3d"][0](config, folder), config)
-    (folder / RUN_FILE).write_text(json.dumps({"version": RUN_VERSION, "model": "position3d"}))
+    write_run(folder, {"model": "position3d"}, Calibration())
     return folder
 
 
@@ -194,12 +195,12 @@ def test_a_gpu_whose_capture_fails_serves_eagerly(small_run, at_start, monkeypat
 @needs_gpu
 def test_the_check_records_every_graph_and_notices_a_wrong_image_encoder(grounders, monkeypatch):
     cpu, gpu = (grounder.model for grounder in grounders)
-    assert recorded(gpu._read) and recorded(gpu._decode)
+    assert recorded(gpu.decoder._read) and recorded(gpu.decoder._decode)
     if (SIGLIP.folder() / UNPINNED_FILE).exists():
         return  # random encoders find any number of phrases, and tell no picture from another
-    assert recorded(gpu.image_encoder._read_whole)
-    images = gpu.image_encoder.images
-    monkeypatch.setattr(gpu.image_encoder, "images", lambda *arguments: images(*arguments).roll(1, 1))
+    assert recorded(gpu.encoders.image._read_whole)
+    images = gpu.encoders.image.images
+    monkeypatch.setattr(gpu.encoders.image, "images", lambda *arguments: images(*arguments).roll(1, 1))
     with pytest.raises(ModelError, match="differ from the CPU's"):
         device_check.check(gpu, device_check.answer_on_cpu(cpu))
 
@@ -208,7 +209,7 @@ def test_the_check_records_every_graph_and_notices_a_wrong_image_encoder(grounde
 def test_the_text_encoders_agree(grounders):
     cpu, gpu = (grounder.model for grounder in grounders)
     for phrase in ("mug", "red bowl", "banana"):
-        for encode in (lambda model: model.image_encoder.phrases, lambda model: model.text_encoder):
+        for encode in (lambda model: model.encoders.image.phrases, lambda model: model.encoders.text):
             assert F.cosine_similarity(encode(cpu)([phrase]), encode(gpu)([phrase]).cpu()) > 0.999
 
 
@@ -225,7 +226,7 @@ def test_a_tabletop_gets_the_same_answers(grounders, form):
         wanted, best = ((found.objects + found.alternatives)[0] for found in (expected, result))
         assert best.score == pytest.approx(wanted.score, abs=0.05)
         assert not expected.objects or iou(result.mask_of([best]), expected.mask_of([wanted])) > 0.97
-    assert recorded(gpu.model._read) and recorded(gpu.model._decode)
+    assert recorded(gpu.model.decoder._read) and recorded(gpu.model.decoder._decode)
     assert [len(layer.heat) for layer in gpu.predict(scenes[1], text).explain()] == [scenes[1].token_count] * 3
 
 
@@ -244,7 +245,7 @@ def test_padding_changes_no_score(grounders, count):
 @needs_gpu
 def test_a_room_gets_the_same_segments(grounders):
     room = make_scene(0, 0, "room").cloud
-    assert shared_points(*(grounder.outline(room) for grounder in grounders)) > 0.95
+    assert shared_points(*(grounder.segment(room) for grounder in grounders)) > 0.95
 
 
 @needs_gpu

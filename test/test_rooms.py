@@ -9,8 +9,8 @@ from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.evaluation.forms import in_form
 from position3d_ros.evaluation.scores import best_segment_ious
-from position3d_ros.segmentation.rooms.frame import is_room
-from position3d_ros.segmentation.rooms.up import room_up
+from position3d_ros.segmentation.candidates import CloudView
+from position3d_ros.segmentation.rooms.frame import RoomTestConfig, is_room
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def encoded(grounder, room):
 
 
 def taken_for_a_room(cloud):
-    return is_room(cloud, find_viewpoint(cloud))
+    return is_room(cloud, find_viewpoint(cloud), RoomTestConfig())
 
 
 def test_furniture_comes_whole(encoded, room):
@@ -50,7 +50,7 @@ def test_up_is_found_in_any_orientation(grounder, room):
     rotation = random_rotation(np.random.default_rng(0))
     turned = PointCloud(room.cloud.xyz @ rotation + [40, -7, 3], room.cloud.rgb)
     assert taken_for_a_room(turned)
-    assert room_up(turned, grounder.model.rooms) @ rotation[2] > 0.999
+    assert grounder.model.pool.segmenters[1].find_up(CloudView.of(turned)) @ rotation[2] > 0.999
 
 
 def test_a_room_without_colour_is_still_segmented(grounder, room):

@@ -1,4 +1,4 @@
-"""How long everyday things get. The table is model-written, and leaves out whatever comes in any size."""
+"""This table says how long everyday things get. It is model-written, and leaves out whatever comes in any size."""
 
 # The longest side of a large one, in metres.
 _NOUNS = {

@@ -1,4 +1,4 @@
-"""Multi-view 2D features: an image encoder's patches, carried onto the points that they show."""
+"""Multi-view 2D features are an image encoder's patches, carried onto the points that they show."""
 
 from collections.abc import Iterable, Iterator
 

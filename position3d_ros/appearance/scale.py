@@ -1,4 +1,4 @@
-"""Noticing depth that is not in metres, by things that are far too large for what they are.
+"""The scale check notices depth that is not in metres, by things that are far too large for what they are.
 
 A thing that is too small proves nothing, since it may be a toy.
 """
@@ -6,7 +6,7 @@ A thing that is too small proves nothing, since it may be a toy.
 import numpy as np
 
 from position3d_ros.appearance.lengths import LENGTHS
-from position3d_ros.appearance.matching import CropAppearance
+from position3d_ros.appearance.matching import CropMatcher
 
 _SLACK = 1.5  # times a large one's length, which a rough segment may reach
 # A scene is doubted if it has this many oversized things, in expectation, and this many times its ordinary ones.
@@ -21,7 +21,7 @@ class ScaleCheck:
     `lengths` [V] are of the things in the crops. Only those under the mask `judged` speak for the scene as a whole.
     """
 
-    def __init__(self, nouns: list[str], crops: CropAppearance, lengths: np.ndarray, judged: np.ndarray) -> None:
+    def __init__(self, nouns: list[str], crops: CropMatcher, lengths: np.ndarray, judged: np.ndarray) -> None:
         self._crops, self._limits = crops, np.array([LENGTHS.get(noun, np.inf) for noun in nouns])
         lengths = lengths[judged, None]
         weights = np.minimum(lengths, _FULL_WEIGHT) ** 2

@@ -14,7 +14,7 @@ import torch
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP
 from position3d_ros.errors import EXTRAS, Position3DError, first_line
 from position3d_ros.grounder import Grounder
-from position3d_ros.models.open.model import NAME
+from position3d_ros.models.runs import NAME
 
 Finding = tuple[str, str, str]
 

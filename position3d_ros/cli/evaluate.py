@@ -47,9 +47,8 @@ def run(options: Namespace) -> None:
         _by_protocol(options, benchmark)
         return
     forms = (options.form,) if options.form else FORMS
-    scores = evaluate(
-        Grounder(options.model, options.device), benchmark, options.part, forms, None if sheet is None else sheet.add
-    )
+    grounder = Grounder(options.model, options.device)
+    scores = evaluate(grounder, benchmark, options.part, forms, None if sheet is None else sheet.add)
     parts = PARTS if options.part == "all" else (options.part,)
     summaries = {part: {form: scores[form].summary(part) for form in scores} for part in parts}
     if options.json:
@@ -64,7 +63,7 @@ def run(options: Namespace) -> None:
     if options.trust:
         from position3d_ros.plots.trust import save_trust
 
-        save_trust(scores, options.trust)
+        save_trust(scores, grounder.calibration.status.found, options.trust)
 
 
 def _by_protocol(options: Namespace, benchmark: Benchmark) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import DataError, first_line
-from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.superpoints import Superpoints
 
 FORMAT = "position3d-dataset"
 VERSION = 1

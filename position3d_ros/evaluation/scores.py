@@ -14,7 +14,7 @@ from position3d_ros.errors import DataError
 from position3d_ros.evaluation.causes import CAUSES, best_tokens, split_error
 from position3d_ros.evaluation.forms import FORMS, in_form
 from position3d_ros.grounder import Grounder
-from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status, decide
+from position3d_ros.models.result import GroundedObject, Result, Status, decide
 from position3d_ros.models.scene import Scene
 
 PARTS = ("all", "development", "held-out")
@@ -40,8 +40,8 @@ class Outcome:
     def of(
         cls, scene: str, part: str, sentence: Sentence, result: Result, score: float, lost: dict[str, float]
     ) -> "Outcome":
-        best, second = [*(found.score for found in result.objects + result.alternatives), 0.0, 0.0][:2]
-        alone = result.status is Status.FOUND or (result.status is Status.AMBIGUOUS and second < RIVAL_RATIO * best)
+        best = max((found.score for found in result.objects + result.alternatives), default=0.0)
+        alone = result.status is Status.FOUND or (result.status is Status.AMBIGUOUS and result.contenders == 1)
         return cls(
             scene,
             part,

@@ -1,6 +1,5 @@
 """Models with random weights. They take as long as trained ones, and need neither a hub nor a data set."""
 
-import json
 import os
 import re
 import string
@@ -10,8 +9,10 @@ from pathlib import Path
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer, SiglipConfig, SiglipModel
 
+from position3d_ros.calibration import Calibration
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE, loading
-from position3d_ros.models.loading import PAPERS, RUN_FILE, RUN_VERSION
+from position3d_ros.models.loading import PAPERS
+from position3d_ros.models.runs import write_run
 from position3d_ros.models.voxel.model import NETWORK_FILE
 from position3d_ros.models.voxel.network import TEXT_FOLDER
 from position3d_ros.nn.checkpoints import save_network
@@ -34,7 +35,7 @@ def untrained_run(model: str, folder: Path, sentences: Iterable[str]) -> Path:
     build, config_type = PAPERS[model]
     _save(BertModel(BertConfig()), folder / TEXT_FOLDER, sentences)
     save_network(folder / NETWORK_FILE, build(config_type(), folder), config_type())
-    (folder / RUN_FILE).write_text(json.dumps({"version": RUN_VERSION, "model": model}))
+    write_run(folder, {"model": model}, Calibration())
     return folder
 
 

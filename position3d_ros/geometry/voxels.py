@@ -78,12 +78,12 @@ def view_samples(xyz: np.ndarray) -> np.ndarray:
 
 def group_members(group: np.ndarray, count: int) -> list[np.ndarray]:
     """The ascending indices of each group's members. Group -1 is left out."""
-    members, ends = _by_group(group.astype(np.int64, copy=False), count)
+    members, ends = sort_by_group(group.astype(np.int64, copy=False), count)
     return np.split(members, ends)[:count]
 
 
 @kernel("group: N", boundscheck=True)
-def _by_group(group: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def sort_by_group(group: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort, and where each group ends in it."""
     starts = np.zeros(count + 1, np.int64)
     for own in group:

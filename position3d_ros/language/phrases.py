@@ -1,19 +1,14 @@
-"""Phrases: the stretches of a sentence that name things, and the tags that mark them."""
+"""Phrases are the stretches of a sentence that name things. A tagger marks them, and gives each a role."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
-
-from position3d_ros.segmentation.layout import Layout
 
 PHRASE_ROLES = ("target", "anchor", "excluded", "place", "view")
 TAGS = 1 + 2 * len(PHRASE_ROLES)  # outside, then "begins" and "continues" for each role
 # A role's phrases take its match channels in turn, and its last channel holds all the later ones.
 CHANNELS = ("target", "anchor", "anchor", "anchor", "view", "target", "excluded", "place")
-_PLACE_SHARE = 0.6  # of the area that the objects cover, at the least
-_AS_GOOD, _MAY_MEAN = 1.0, 2.0  # logits below the best match
 
 
 class Span(NamedTuple):
@@ -64,39 +59,6 @@ def read_spans(log_probabilities: np.ndarray, offsets: np.ndarray, word_ids: Seq
             end = None
         current = int(step[current])
     return spans[::-1]
-
-
-def as_meant(span: Span, matches: np.ndarray, layout: Layout) -> Span:
-    """A place is what everything stands on, and tells nothing apart. Only the scene shows if "the tray" is one.
-
-    If it names one piece of a room's furniture, or one of the things on a table, it is an anchor.
-    """
-    best = matches.argmax()
-    small = layout.sizes[best, :2].prod() < _PLACE_SHARE * np.ptp(layout.outline[:, :2], axis=0).prod()
-    among_them = matches[best] > 0 and layout.objectness[best] > 0.5 and small
-    return span._replace(role="anchor") if span.role == "place" and (layout.room or among_them) else span
-
-
-def shortlist(spans: Sequence[Span], matches: np.ndarray, salient: int) -> np.ndarray:
-    """The tokens that the decoder weighs: the first `salient`, and any other that a phrase may mean.
-
-    The decoder has learned from salient segments, and a crowd of scraps that no phrase means would only mislead it.
-    """
-    named = matches[[span.role in ("target", "anchor", "view") for span in spans]]
-    chosen = (named > np.minimum(named.max(1, keepdims=True) - _MAY_MEAN, 0)).any(0)
-    chosen[: salient if any(span.role == "target" for span in spans) else None] = True
-    return np.flatnonzero(chosen)
-
-
-def find_anchors(spans: Sequence[Span], matches: np.ndarray, layout: Layout, target: int) -> dict[int, float]:
-    """The thing that each anchor's phrase means, and its fit. Of those that fit about equally, it is the nearest."""
-    distances, anchors = np.linalg.norm(layout.centres - layout.centres[target], axis=1), {}
-    for span, row in zip(spans, matches, strict=True):
-        if span.role in ("anchor", "view") and len(row) > 1:
-            row = np.where(np.arange(len(row)) == target, -np.inf, row)
-            token = int(np.where(row > row.max() - _AS_GOOD, distances, np.inf).argmin())
-            anchors[token] = float(expit(row[token]))
-    return anchors
 
 
 def fill_channels(spans: Sequence[Span], matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Slips of spelling. An encoder splits "ketle" into pieces that have nothing to do with a kettle."""
+"""The speller corrects slips. An encoder would split "ketle" into pieces that have nothing to do with a kettle."""
 
 import re
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""The models, behind one protocol, and the step from their predictions to an answer."""
+"""This package holds the models, behind one protocol, and the step from their predictions to an answer."""

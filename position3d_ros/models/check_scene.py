@@ -1,4 +1,4 @@
-"""The built-in scene on which a GPU is held against the CPU."""
+"""A GPU is held against the CPU on this built-in scene."""
 
 import numpy as np
 

@@ -19,7 +19,7 @@ from position3d_ros.models.open.model import OpenModel
 from position3d_ros.models.scene import Scene
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.nn.sparse.layers import torch_backend_only
-from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.superpoints import Superpoints
 
 _CPU = torch.device("cpu")
 _LEAST_SHARED = 0.9  # the share of the points that both devices must group alike
@@ -70,29 +70,33 @@ def answer_on_cpu(model: Model) -> Reference:
     """The model is changed, and is meant to be thrown away afterwards."""
     if isinstance(model, OpenModel):
         # A GPU computes the padding of a phrase. The CPU's shortcut fits only the pinned encoder, and no random one.
-        model.image_encoder.padding = None
+        model.encoders.image.padding = None
     with torch_backend_only():
         cloud = check_cloud()
-        scene = model.encode(cloud, (), None, None)
-        return Reference(cloud, scene.point_tokens, [_scores(scene, model.ground(scene, text)) for text in SENTENCES])
+        scene = _encode(model, cloud)
+        return Reference(cloud, scene.point_tokens, [_scores(scene, model.predict(scene, text)) for text in SENTENCES])
 
 
 def check(model: Model, reference: Reference) -> Model:
     """Return the model if it answers as the CPU did, and otherwise raise ModelError."""
-    scene = model.encode(reference.cloud, (), None, None)
+    scene = _encode(model, reference.cloud)
     shared = _shared_points(scene.point_tokens, reference.point_tokens)
     if shared < _LEAST_SHARED:
         raise ModelError(f"it groups {1 - shared:.0%} of the points otherwise than the CPU")
-    if shared < 1 and scene.grain is not None:
+    if shared < 1:
         # Rounding may move a superpoint's border, which changes all that a paper's network samples.
-        scene = model.encode(reference.cloud, (), Superpoints(reference.point_tokens), None)
+        scene = _encode(model, reference.cloud, Superpoints(reference.point_tokens))
     for text, expected in zip(SENTENCES, reference.scores, strict=True):
-        errors = np.abs(_scores(scene, model.ground(scene, text)) - expected)
+        errors = np.abs(_scores(scene, model.predict(scene, text)) - expected)
         if not np.isfinite(errors).all():
             raise ModelError(f"its scores for {text!r} are not finite")
         if (error := np.quantile(errors, 1 - _OUTLIERS)) > _RELATIVE_TOLERANCE * np.ptp(expected) + _ABSOLUTE_TOLERANCE:
             raise ModelError(f"its scores for {text!r} differ from the CPU's by {error:.2f}")
     return model
+
+
+def _encode(model: Model, cloud: PointCloud, superpoints: Superpoints | None = None) -> Scene:
+    return model.complete(model.segment(cloud, (), superpoints))
 
 
 def _scores(scene: Scene, prediction: Prediction) -> np.ndarray:

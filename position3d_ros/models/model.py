@@ -1,4 +1,4 @@
-"""What every model offers, so that the node, the commands and evaluation need no branch for any."""
+"""Every model offers this protocol, so that the node, the commands and evaluation need no branch for any."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,16 +6,17 @@ from typing import Protocol
 
 import numpy as np
 
+from position3d_ros.calibration import Calibration, StatusThresholds
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.models.scene import Scene
+from position3d_ros.models.scene import Encoding, Scene
 from position3d_ros.segmentation.detections import Detections
-from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.superpoints import Superpoints
 
 
 @dataclass(frozen=True, eq=False)
 class HeatMap:
-    """Where a part of the model looked."""
+    """It shows where a part of the model looked."""
 
     title: str
     heat: np.ndarray  # [S], from 0 to 1
@@ -24,7 +25,7 @@ class HeatMap:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Q queries over a scene's S tokens."""
+    """It holds Q queries over a scene's S tokens."""
 
     masks: np.ndarray  # [Q, S], probabilities
     confidence: np.ndarray  # [Q], the probability that a query's thing fits the sentence
@@ -33,22 +34,34 @@ class Prediction:
     positive_above: float = 0.5  # the confidence that the network itself takes for even odds
     fit: np.ndarray | None = None  # [S], the probability that the target's phrase describes a token, wherever it is
     count: int = 0  # how many things the sentence asks for, if it says
-    found_above: float = 0.0  # a higher bar for FOUND than the usual one
+    thresholds: StatusThresholds = StatusThresholds()
+    split: Callable[[np.ndarray], list[np.ndarray]] = lambda tokens: [tokens]  # a mask, into its separate things
     anchors: dict[int, float] = field(default_factory=dict)  # the tokens that place the best query, and their fits
     doubt: str = ""  # why an arm must not act on this prediction, however high its scores
 
 
-class Model(Protocol):
-    def encode(
-        self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None, previous: Scene | None
-    ) -> Scene:
-        """The tokens, and where they are. A model takes those of the other arguments that it has a use for."""
+class Model(Protocol[Encoding]):
+    """No method changes the scene that it is given."""
+
+    @property
+    def calibration(self) -> Calibration: ...
+
+    def segment(
+        self, cloud: PointCloud, frames: Sequence[PosedFrame], superpoints: Superpoints | None
+    ) -> Scene[Encoding]:
+        """Find the tokens, and where they are. A model takes those of the other arguments that it has a use for."""
         ...
 
-    def complete(self, scene: Scene) -> None:
-        """Do the rest of what does not depend on the text, which otherwise falls to the first sentence."""
+    def segment_boxes(self, detections: Detections) -> Scene[Encoding]: ...
+
+    def complete(self, scene: Scene[Encoding]) -> Scene[Encoding]:
+        """Do the rest of what does not depend on the text. A scene that is complete is returned as it is."""
         ...
 
-    def encode_objects(self, detections: Detections) -> Scene: ...
+    def instances(self, scene: Scene[Encoding]) -> np.ndarray:
+        """Say which whole thing each point [N] belongs to, or -1, for tracking."""
+        ...
 
-    def ground(self, scene: Scene, text: str) -> Prediction: ...
+    def predict(self, scene: Scene[Encoding], text: str) -> Prediction:
+        """The scene must be complete."""
+        ...

@@ -1,4 +1,4 @@
-"""Answers, and the one step that turns any model's prediction into one."""
+"""This module turns any model's prediction into an answer with a status."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -8,12 +8,7 @@ import numpy as np
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.scene import Scene
-from position3d_ros.models.voxel.components import separate_things
 
-FOUND_SCORE = 0.6  # the least that an arm may act on
-FITS_SCORE = 0.33  # if the best and its rivals together fall short of this, nothing fits
-RIVAL_RATIO = 0.4  # a second candidate with this share of the best one's score is as good
-_MEMBER_SCORE, _COUNTED_SCORE = 0.5, 0.25  # the least for one of several, and for one of a stated number
 MAX_ALTERNATIVES = 5
 _CANDIDATE_SCORE = 0.01
 _SAME_THING = 0.25  # two masks that share this much of the smaller one
@@ -27,7 +22,7 @@ class Status(Enum):
 
 @dataclass(frozen=True, eq=False)
 class GroundedObject:
-    """In the cloud's frame."""
+    """Its positions are in the cloud's frame."""
 
     id: int  # its largest token, so the same for every sentence on one scene; for boxes, the index in their list
     score: float  # 0 to 1
@@ -46,6 +41,7 @@ class Result:
     message: str
     shape: tuple[int, ...]  # of the cloud
     anchors: list[GroundedObject] = field(default_factory=list)  # what the sentence places the object by, if known
+    contenders: int = 0  # how many of the first candidates fit about as well as the best, which is one of them
 
     @property
     def mask(self) -> np.ndarray:
@@ -63,26 +59,27 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     """Merge the queries that share a mask, and choose the status."""
     candidates = _merge(scene, prediction)
     scores = [score for score, _ in candidates]
-    best, second = [*scores, 0.0, 0.0][:2]
-    count, sure = 0, best >= max(FOUND_SCORE, prediction.found_above)
-    if sum(score for score in scores if score >= RIVAL_RATIO * best) < FITS_SCORE:
+    best = max(scores, default=0.0)
+    least = prediction.thresholds
+    count, sure = 0, best >= least.found
+    rivals = sum(score >= least.rival_ratio * best for score in scores)
+    if sum(scores[:rivals]) < least.fits:
         status, message = (
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
     elif prediction.count and sure:
         last, beyond = [*scores, *[0.0] * (prediction.count + 1)][prediction.count - 1 : prediction.count + 1]
-        if last >= _COUNTED_SCORE and beyond < RIVAL_RATIO * last:
+        if last >= least.counted and beyond < least.rival_ratio * last:
             status, message, count = Status.FOUND, f"found {prediction.count} objects", prediction.count
         else:
-            fitting = sum(score >= _MEMBER_SCORE for score in scores)
+            fitting = sum(score >= least.member for score in scores)
             status = Status.AMBIGUOUS
             message = f"the sentence asks for {prediction.count} objects, and {fitting} clearly fit; say which ones"
     elif prediction.several and sure:
-        count = sum(score >= _MEMBER_SCORE for score in scores)
+        count = sum(score >= least.member for score in scores)
         status, message = Status.FOUND, f"found {count} object{'s' * (count > 1)}"
-    elif second >= RIVAL_RATIO * best:
-        rivals = sum(score >= RIVAL_RATIO * best for score in scores)
+    elif rivals > 1:
         status, message = (
             Status.AMBIGUOUS,
             f"{rivals} objects fit about equally well; say which one, by its colour or place",
@@ -105,12 +102,12 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     if any(found.truncated for found in described[:count]):
         message += " (truncated: part of it is cut off, so its centroid and box are unreliable)"
     shape = (0,) if scene.cloud is None else scene.cloud.shape
-    return Result(status, described[:count], described[count:], message, shape, anchors)
+    return Result(status, described[:count], described[count:], message, shape, anchors, rivals)
 
 
 def _merge(scene: Scene, prediction: Prediction) -> list[tuple[float, np.ndarray]]:
     """Disjoint sets of tokens with their scores, best first. Queries that overlap much mean the same thing."""
-    sizes = scene.sizes.clip(1)
+    sizes = scene.masks.sizes.clip(1)
     holder = np.zeros(len(sizes), np.int64)  # a candidate's number, from 1
     held: list[float] = []
     candidates: list[tuple[float, np.ndarray]] = []
@@ -120,15 +117,16 @@ def _merge(scene: Scene, prediction: Prediction) -> list[tuple[float, np.ndarray
             break
         free, *shared = parts = np.bincount(holder[tokens], sizes[tokens], len(held) + 1)
         if free and (shared < _SAME_THING * np.minimum(held, parts.sum())).all():
-            for piece in separate_things(scene, tokens[holder[tokens] == 0]):
+            for piece in prediction.split(tokens[holder[tokens] == 0]):
                 held.append(sizes[piece].sum())
-                holder[piece] = len(held)
+                covered = scene.masks.overlapping(piece, _SAME_THING)  # a thing is no rival of its own part
+                holder[covered[holder[covered] == 0]] = len(held)
                 candidates.append((score, piece))
     return candidates
 
 
 def describe(scene: Scene, score: float, tokens: np.ndarray) -> GroundedObject:
-    main, indices = int(tokens[scene.sizes[tokens].argmax()]), scene.points_of(tokens)
+    main, indices = int(tokens[scene.masks.sizes[tokens].argmax()]), scene.masks.union(tokens)
     points = (
         np.zeros((0, 3)) if scene.cloud is None else scene.cloud.xyz.reshape(-1, 3).take(indices, 0).astype(np.float64)
     )

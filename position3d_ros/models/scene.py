@@ -1,38 +1,47 @@
-"""A cloud, or a list of boxes, as it is kept between sentences."""
+"""A Scene is a cloud, or a list of boxes, as it is kept between sentences. It never changes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from position3d_ros.appearance.embeddings import Embeddings
 from position3d_ros.cloud.bounds import Volume
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.geometry.boxes import Box
-from position3d_ros.tracking.signature import VoxelSignature
+from position3d_ros.geometry.masks import Masks
+from position3d_ros.segmentation.candidates import ViewFrame
 
 _STRAY_REACH = 0.03  # m
+Encoding = TypeVar("Encoding")
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Scene(Generic[Encoding]):
     """Positions and directions are in the cloud's frame.
 
-    A token is what a model's masks are made of: a segment, a superpoint, a voxel, or one of a detector's boxes.
+    A token is what a model's masks are made of: a candidate, a superpoint or a voxel.
     """
 
     cloud: PointCloud | None  # None for boxes
-    viewpoint: np.ndarray  # [3]
-    axes: np.ndarray  # [3, 3]; the rows are the viewer's right, ahead and up
-    point_tokens: np.ndarray  # [N], flat; -1 where there is none
+    frame: ViewFrame
+    masks: Masks  # the points of each token
     truncated: np.ndarray  # [S]: the edge of the view cuts the token off
+    is_object: np.ndarray  # [S]: it is not known to be a support or a structure
     box: Callable[[np.ndarray, np.ndarray], Box]  # of the thing made of some tokens, given those and their points
-    encoding: Any  # the model's own
+    encoding: Encoding  # the model's own
     timings: dict[str, float] = field(default_factory=dict)  # seconds, by stage
-    grain: float | None = None  # m, a voxel's edge; None where tokens are whole things, or nearly
-    sensor: np.ndarray | None = None  # [3]; it differs from the viewpoint if "left" is another's
+    embeddings: Embeddings = field(default_factory=dict)  # which a later scene may reuse
+
+    @property
+    def viewpoint(self) -> np.ndarray:
+        return self.frame.origin
+
+    @property
+    def axes(self) -> np.ndarray:
+        """The rows are the viewer's right, ahead and up."""
+        return self.frame.axes
 
     @property
     def up(self) -> np.ndarray:
@@ -40,21 +49,12 @@ class Scene:
 
     @property
     def token_count(self) -> int:
-        return len(self.truncated)
+        return len(self.masks)
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """How many points [S] each token has."""
-        return np.diff(self._members.indptr)
-
-    @cached_property
-    def sketch(self) -> VoxelSignature:
-        assert self.cloud is not None and self.sensor is not None
-        return VoxelSignature(self.cloud, self.sensor, self.point_tokens)
-
-    def points_of(self, tokens: np.ndarray) -> np.ndarray:
-        """Ascending indices into the flattened cloud."""
-        return np.sort(self._members[tokens].indices).astype(np.int64, copy=False)
+    @property
+    def point_tokens(self) -> np.ndarray:
+        """The largest token that holds each point [N], or -1."""
+        return self.masks.labels
 
     def surroundings(self, indices: np.ndarray, box: Box) -> PointCloud:
         """The cloud without the object that has these points and this box, and without the stray depth around it."""
@@ -63,9 +63,3 @@ class Scene:
         loose = np.flatnonzero(kept & (self.point_tokens < 0))
         kept[indices] = kept[loose[Volume(box, _STRAY_REACH).contains(self.cloud.select(loose).xyz)]] = False
         return self.cloud.select(kept)
-
-    @cached_property
-    def _members(self) -> csr_array:
-        points = np.flatnonzero(self.point_tokens >= 0)
-        shape = (self.token_count, max(len(self.point_tokens), 1))
-        return csr_array((np.ones(len(points), bool), (self.point_tokens[points], points)), shape)

@@ -17,10 +17,12 @@ VERSION = "1"
 Network = TypeVar("Network", bound=nn.Module)
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+def write_tensors(
+    path: Path, tensors: dict[str, Tensor], facts: dict[str, Any], provenance: dict[str, Any] | None = None
+) -> None:
     """Replace `path` in one step, so that an interrupted write loses nothing."""
     partial = path.with_name(f"{path.name}.partial")
-    metadata = {"version": VERSION, "facts": json.dumps(facts)}
+    metadata = {"version": VERSION, "facts": json.dumps(facts), "provenance": json.dumps(provenance or {})}
     save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
     partial.chmod(0o644)
     partial.replace(path)
@@ -37,6 +39,12 @@ def read_facts(path: Path) -> dict[str, Any]:
         return facts
 
 
+def read_provenance(path: Path) -> dict[str, Any]:
+    """Return the commit, the seed and the data that it was trained with. It is empty if they were not recorded."""
+    with _opened(path) as (file, _):
+        return json.loads(file.metadata().get("provenance", "{}"))
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     if not path.exists():
@@ -51,9 +59,9 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
         raise ModelError(f"cannot read the checkpoint {path}: {first_line(error)}") from error
 
 
-def save_network(path: Path, network: nn.Module, config: Any) -> None:
+def save_network(path: Path, network: nn.Module, config: Any, provenance: dict[str, Any] | None = None) -> None:
     """Store the weights with the dataclass that the network was built from."""
-    write_tensors(path, network.state_dict(), asdict(config))
+    write_tensors(path, network.state_dict(), asdict(config), provenance)
 
 
 def load_network(path: Path, build: Callable[[Any], Network], config_type: type) -> Network:

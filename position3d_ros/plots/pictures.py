@@ -19,7 +19,7 @@ from position3d_ros.geometry.boxes import BOX_EDGES, Box
 from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.splatting import project, splat
-from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status
+from position3d_ros.models.result import GroundedObject, Result, Status
 from position3d_ros.models.scene import Scene
 
 _WIDTH, _HEIGHT = 640, 480
@@ -97,7 +97,7 @@ def answer_panel(scene: Scene, text: str, result: Result) -> Panel:
     """The objects, or the rivals that make the answer ambiguous."""
     shown = result.objects
     if result.status is Status.AMBIGUOUS:
-        shown = [found for found in result.alternatives if found.score >= RIVAL_RATIO * result.alternatives[0].score]
+        shown = result.alternatives[: result.contenders]
     return Panel(Overview.of(scene), text, result.status.name, [Highlight.of(scene, found) for found in shown])
 
 

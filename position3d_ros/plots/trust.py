@@ -6,10 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from position3d_ros.evaluation.scores import RIGHT_IOU, Scores, reliability
-from position3d_ros.models.result import FOUND_SCORE
 
 
-def save_trust(scores: dict[str, Scores], path: Path) -> None:
+def save_trust(scores: dict[str, Scores], found_score: float, path: Path) -> None:
     """A curve for each form, as the score that FOUND needs falls. A dot marks the one in use."""
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     trade, honesty = figure.subplots(1, 2, width_ratios=(3, 2))
@@ -18,7 +17,7 @@ def save_trust(scores: dict[str, Scores], path: Path) -> None:
         least, coverage, precision = collected.precision_by_coverage()
         (line,) = trade.plot(coverage, precision, label=form)
         trade.plot(
-            coverage[least >= FOUND_SCORE][-1:], precision[least >= FOUND_SCORE][-1:], "o", color=line.get_color()
+            coverage[least >= found_score][-1:], precision[least >= found_score][-1:], "o", color=line.get_color()
         )
         bands = reliability(collected.outcomes)
         honesty.plot([band[0] for band in bands], [band[1] for band in bands], ".-", color=line.get_color())
@@ -30,5 +29,5 @@ def save_trust(scores: dict[str, Scores], path: Path) -> None:
         axis.set_major_formatter(PercentFormatter(1, 0))
     for axes in (trade, honesty):
         axes.grid(alpha=0.3)
-    trade.legend(title=f"dots: a score of {FOUND_SCORE}", loc="lower left")
+    trade.legend(title=f"dots: a score of {found_score}", loc="lower left")
     figure.savefig(path, dpi=110)

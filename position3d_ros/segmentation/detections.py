@@ -1,32 +1,36 @@
-"""A detector's labelled boxes, as a scene."""
+"""The box segmenter takes a detector's labelled boxes for the candidates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PositiveFloat, PositiveInt
 from skimage.color import rgb2lab
 
+from position3d_ros.calibration import Cuts
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES, colour_shares
 from position3d_ros.cloud.viewpoint import Viewpoint
 from position3d_ros.errors import CloudError, first_line
 from position3d_ros.geometry.boxes import Box, yaw_rotation
-from position3d_ros.segmentation.layout import ROLES, Layout
+from position3d_ros.geometry.masks import Masks
+from position3d_ros.segmentation.candidates import Candidates, ViewFrame
+from position3d_ros.segmentation.layout import ROLES
 from position3d_ros.segmentation.rooms.frame import EYE_HEIGHT
+from position3d_ros.stopwatch import Stopwatch
 
 MAX_BOXES = 1000
-# Boxes are a room's if there are so many, their outline is this large, and half of them are longer than furniture.
-_ROOM_THINGS, _ROOM_SIZE, _FURNITURE = 5, (1.2, 1.2, 0.6), 0.3
 _UP = np.array([0.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
 class Detections:
     labels: list[str]
-    boxes: list[Box]
-    viewpoint: np.ndarray
-    axes: np.ndarray  # rows: the viewer's right, ahead and up
-    layout: Layout
+    centres: np.ndarray  # [S, 3]
+    sizes: np.ndarray  # [S, 3], along the frame's axes, of which z is up
+    colours: np.ndarray | None  # [S, 3], RGB from 0 to 255
+    viewpoint: np.ndarray | None
 
     @classmethod
     def of(
@@ -37,7 +41,7 @@ class Detections:
         colors: ArrayLike | None,
         viewpoint: ArrayLike | None,
     ) -> "Detections":
-        """Check the arguments of `Grounder.encode_objects`, and lay the boxes out."""
+        """Check the arguments of `Grounder.encode_objects`."""
         count = len(labels)
         if not 0 < count <= MAX_BOXES:
             raise CloudError(f"there must be 1 to {MAX_BOXES:,} boxes, not {count:,}")
@@ -46,29 +50,65 @@ class Detections:
         centres, extents = _numbers(centers, "centers", (count, 3)), _numbers(sizes, "sizes", (count, 3))
         if (extents < 0).any():
             raise CloudError("sizes must not be negative")
-        shares = np.zeros((count, len(COLOUR_NAMES)))
-        if colors is not None:
-            shares = colour_shares(rgb2lab(_numbers(colors, "colors", (count, 3)).clip(0, 255) / 255))
+        return cls(
+            [str(label) for label in labels],
+            centres,
+            extents,
+            None if colors is None else _numbers(colors, "colors", (count, 3)).clip(0, 255),
+            None if viewpoint is None else _numbers(viewpoint, "viewpoint", (3,)),
+        )
+
+
+@dataclass(frozen=True)
+class BoxSegmenterConfig:
+    """Boxes are a room's if there are so many, their outline is this large, and half are as long as furniture."""
+
+    name: Literal["boxes"] = "boxes"
+    room_boxes: PositiveInt = 5
+    room_size: tuple[float, float, float] = (1.2, 1.2, 0.6)  # m
+    furniture_length: PositiveFloat = 0.3  # m
+
+
+class BoxSegmenter:
+    kind = "boxes"
+
+    def __init__(self, config: BoxSegmenterConfig) -> None:
+        self.config = config
+
+    def segment(self, source: Detections, cuts: Cuts, stopwatch: Stopwatch) -> Candidates:
+        centres, sizes, position, config = source.centres, source.sizes, source.viewpoint, self.config
+        count, middle = len(centres), centres.mean(0)
+        low, high = (centres - sizes / 2).min(0), (centres + sizes / 2).max(0)
+        room = count >= config.room_boxes and (high - low > config.room_size).all()
+        room = bool(room and np.median(sizes.max(1)) > config.furniture_length)
+        if position is None and room:
+            position = np.append((low + high)[:2] / 2, low[2] + EYE_HEIGHT)
+        elif position is None:
+            reach = max(np.linalg.norm(np.abs(centres - middle) + sizes / 2, axis=1).max(), 0.1)
+            position = middle + reach * np.array([0, -2.0, 1.3])
+        axes = np.eye(3) if room else Viewpoint(position, middle - position).level_axes(_UP)
         boxes = [
             Box(centre, size, np.eye(3))
             if size[0] >= size[1]
             else Box(centre, size[[1, 0, 2]], yaw_rotation(np.pi / 2))
-            for centre, size in zip(centres, extents, strict=True)
+            for centre, size in zip(centres, sizes, strict=True)
         ]
-        middle = centres.mean(0)
-        low, high = (centres - extents / 2).min(0), (centres + extents / 2).max(0)
-        room = count >= _ROOM_THINGS and (high - low > _ROOM_SIZE).all() and np.median(extents.max(1)) > _FURNITURE
-        if viewpoint is None and room:
-            position = np.append((low + high)[:2] / 2, low[2] + EYE_HEIGHT)
-        elif viewpoint is None:
-            reach = max(np.linalg.norm(np.abs(centres - middle) + extents / 2, axis=1).max(), 0.1)
-            position = middle + reach * np.array([0, -2.0, 1.3])
-        else:
-            position = _numbers(viewpoint, "viewpoint", (3,))
-        axes = np.eye(3) if room else Viewpoint(position, middle - position).level_axes(_UP)
-        roles = np.tile(np.array(ROLES) == "object", (count, 1)).astype(float)
-        layout = Layout.of([box.transformed(axes, -axes @ position) for box in boxes], shares, roles, room=bool(room))
-        return cls([str(label) for label in labels], boxes, position, axes, layout)
+        unknown = np.zeros((count, len(COLOUR_NAMES)))
+        return Candidates(
+            kind=self.kind,
+            frame=ViewFrame(position, position, axes, room),
+            masks=Masks.from_labels(np.zeros(0, np.int64), count),
+            visible_boxes=boxes,
+            boxes=boxes,
+            colours=unknown if source.colours is None else colour_shares(rgb2lab(source.colours / 255)),
+            roles=np.tile(np.array(ROLES) == "object", (count, 1)).astype(float),
+            affinity=np.zeros((count, count)),
+            remoteness=np.zeros(count),
+            truncated=np.zeros(count, bool),
+            parents=np.full(count, -1),
+            salient=count,
+            labels=source.labels,
+        )
 
 
 def _numbers(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The graph network that says which superpoints are one thing, and which way is up."""
+"""The grouping network says which superpoints are one thing, and what role each has in the scene."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from scipy.special import expit, logit
 from torch import Tensor, nn
 
 from position3d_ros.geometry.neighbours import unit
-from position3d_ros.geometry.operators import operators_on
 from position3d_ros.nn.devices import moved_to
 from position3d_ros.nn.layers import mlp
-from position3d_ros.segmentation.graph import EDGE_FEATURES, NODE_FEATURES, Graph, squash
+from position3d_ros.segmentation.graph import Graph, squash
 from position3d_ros.segmentation.layout import ROLES
+from position3d_ros.segmentation.tabletop.graph import EDGE_FEATURES, NODE_FEATURES
 
 _LEVEL_COSINE = 0.95  # normals this close to up belong to level surfaces
 
@@ -103,7 +103,7 @@ class GroupingNetwork(nn.Module):
 
     def forward(self, graph: GraphInput) -> tuple[Tensor, Tensor]:
         """Logits that each edge [E/2] lies within one thing, and of each node's role [S, 3]."""
-        return self.verdicts(graph, *self.states(graph))
+        return self.heads(graph, *self.states(graph))
 
     def states(self, graph: GraphInput) -> tuple[Tensor, Tensor]:
         """Of the nodes and the edges, after message passing."""
@@ -113,7 +113,7 @@ class GroupingNetwork(nn.Module):
             nodes, edges = layer(nodes, edges, graph.first, graph.second, degree)
         return self.norm(nodes), edges
 
-    def verdicts(self, graph: GraphInput, nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
+    def heads(self, graph: GraphInput, nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
         signature, half = self.signature(nodes), len(edges) // 2
         unlike = signature.index_select(0, graph.first[:half]) - signature.index_select(0, graph.second[:half])
         return self.same(torch.cat([(edges[:half] + edges[half:]) / 4, unlike.abs()], 1))[:, 0], self.role(nodes)
@@ -129,11 +129,11 @@ class GroupingNetwork(nn.Module):
         return same.sigmoid().cpu().numpy(), roles.softmax(1).cpu().numpy()
 
 
-class Grouping:
-    """Several networks that learned from different scenes, and so seldom make the same mistake."""
+class GroupingEnsemble:
+    """These networks learned from different scenes, and so seldom make the same mistake."""
 
     def __init__(self, networks: Sequence[GroupingNetwork]) -> None:
-        self.networks, self.operators = networks, operators_on(networks[0].device)
+        self.networks = networks
 
     def predict(self, graph: Graph, up: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         same, roles = zip(*(network.predict(graph, up) for network in self.networks), strict=True)

@@ -1,4 +1,4 @@
-"""Where things are, how large and what colour: all that the decoder knows of a scene."""
+"""A layout says where things are, how large they are and what colour. It is all that the decoder knows of a scene."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

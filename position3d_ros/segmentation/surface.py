@@ -1,21 +1,24 @@
-"""A cloud thinned to voxels, with normals and neighbours."""
+"""A surface is a cloud that has been thinned to voxels, each with its normal and its nearest neighbours."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from skimage.color import rgb2lab
 
-from position3d_ros.geometry.operators import COMPILED, Operators
-from position3d_ros.geometry.voxels import in_steps, view_samples
+from position3d_ros.geometry.operators import Operators
+from position3d_ros.geometry.voxels import in_steps
 
-VOXEL_SIZE = 0.004  # m, near the viewpoint
-VOXEL_GROWTH = 0.005  # m per m of range
-MAX_VOXELS = 120_000
 NEIGHBOURS = 10
-# The grouping knows tabletops, so a scene whose nearest quarter is far off is scaled down. Up to 2 m it is taken
-# for a table seen from afar; beyond that its things are furniture, and shrink further to the size of a table's.
-_SCENE_RANGES, _WORKING_RANGES = (2.0, 3.0), (1.3, 0.55)  # m
 GREY = 160  # stands in for missing colour
+
+
+@dataclass(frozen=True)
+class SurfaceConfig:
+    voxel_size: PositiveFloat  # m, near the viewpoint
+    voxel_growth: NonNegativeFloat = 0.0  # m per m of range
+    max_voxels: PositiveInt | None = None  # the voxels are enlarged until there are no more than this
+    normal_neighbours: PositiveInt = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,28 +34,13 @@ class Surface:
     distances: np.ndarray  # [V, K]
     point_voxel: np.ndarray  # [N]
     scale: float
-    operators: Operators  # which made it, and do the further work on each voxel
 
 
-def build_surface(xyz: np.ndarray, rgb: np.ndarray | None, operators: Operators = COMPILED) -> Surface:
-    """Thin finite points [N, 3], given relative to the viewpoint."""
-    ranges = np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000].copy()), axis=1)
-    near = np.percentile(ranges, 25)
-    scale = in_steps(max(1.0, float(near / np.interp(near, _SCENE_RANGES, _WORKING_RANGES))))
-    return thin(xyz, rgb, operators, VOXEL_SIZE * scale, MAX_VOXELS, VOXEL_GROWTH, scale)
-
-
-def thin(
-    xyz: np.ndarray,
-    rgb: np.ndarray | None,
-    operators: Operators,
-    edge: float,
-    most: int,
-    growth: float = 0.0,
-    scale: float = 1.0,
-    normal_neighbours: int = 16,
+def build_surface(
+    xyz: np.ndarray, rgb: np.ndarray | None, config: SurfaceConfig, operators: Operators, scale: float = 1.0
 ) -> Surface:
-    """To voxels of `edge` and `growth`, as `voxelise` takes them, or to larger ones if there would be over `most`."""
+    """Thin finite points [N, 3], given relative to the viewpoint, and shrink the result by `scale`."""
+    edge, growth, most = config.voxel_size * scale, config.voxel_growth, config.max_voxels or len(xyz)
     put, get, points = operators.put, operators.get, operators.put(xyz)
     while True:
         point_voxel, size = operators.voxelise(points, edge, growth)
@@ -63,7 +51,7 @@ def thin(
     centres, count = operators.group_mean(points, point_voxel, len(size)) / scale, len(size)
     colours = np.full((1, 3), float(GREY)) if rgb is None else get(operators.group_mean(put(rgb), point_voxel, count))
     lab, copies = rgb2lab(colours.astype(np.float32) / 255), count // len(colours)
-    distances, neighbours = operators.nearest(centres, normal_neighbours)
+    distances, neighbours = operators.nearest(centres, config.normal_neighbours)
     return Surface(
         xyz=get(centres),
         rgb=colours.repeat(copies, 0),
@@ -74,5 +62,4 @@ def thin(
         distances=get(distances[:, :NEIGHBOURS]),
         point_voxel=get(point_voxel),
         scale=scale,
-        operators=operators,
     )

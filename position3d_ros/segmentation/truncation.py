@@ -1,4 +1,4 @@
-"""Where the edge of the view cuts a cloud off."""
+"""This module finds where the edge of the view cuts a cloud off."""
 
 import numpy as np
 from scipy import ndimage
@@ -19,25 +19,25 @@ _BODY_AXES = look_at(np.array([1.0, 0, 0]), np.array([0.0, 0, 1]))
 
 
 def at_edge(
-    cloud: PointCloud, viewer: Viewpoint, valid: np.ndarray, voxels: np.ndarray, point_voxel: np.ndarray
+    cloud: PointCloud, viewpoint: Viewpoint, valid: np.ndarray, voxels: np.ndarray, point_voxel: np.ndarray
 ) -> np.ndarray:
     """Which points [N] reach the edge of the picture, of all the keyframes, or of the directions that hold points.
 
     The points at the flat indices `valid` lie in `voxels` [V, 3], which are relative to the viewer.
     """
     edge = np.zeros(len(cloud), bool)
-    if viewer.has_picture:
+    if viewpoint.has_picture:
         seen = cloud.valid().reshape(cloud.shape)
         return (seen & ~_interior(seen)).ravel()
-    if viewer.frames:
-        xyz, (outer, inner) = voxels + viewer.position, np.zeros((2, len(voxels)), bool)
-        for frame in viewer.frames:
+    if viewpoint.frames:
+        xyz, (outer, inner) = voxels + viewpoint.position, np.zeros((2, len(voxels)), bool)
+        for frame in viewpoint.frames:
             verdicts, pixels = frame.visibility_of(xyz)
             inside = _interior(frame.depth > 0).ravel()[pixels] & (verdicts != OUTSIDE)
             outer |= ~inside & ((verdicts == SEEN) | (verdicts == RECOLOURED))
             inner |= inside
         edge[valid] = (outer & ~inner)[point_voxel]
-    elif (axes := _camera_axes(viewer, voxels)) is not None:
+    elif (axes := _camera_axes(viewpoint, voxels)) is not None:
         local = voxels @ axes.T
         slopes = (local[:, :2] / local[:, 2:].clip(1e-3)).T
         (left, right), (top, bottom) = map(_span, slopes)
@@ -47,11 +47,13 @@ def at_edge(
     return edge
 
 
-def _camera_axes(viewer: Viewpoint, voxels: np.ndarray) -> np.ndarray | None:
+def _camera_axes(viewpoint: Viewpoint, voxels: np.ndarray) -> np.ndarray | None:
     """The optical axes of the camera whose frame the cloud is in. None for a map, which has no edge of view."""
-    if viewer.picture_up is not None:
-        return look_at(viewer.gaze, viewer.picture_up)
-    return _BODY_AXES if not viewer.position.any() and viewer.gaze[0] > 0.85 and (voxels[:, 0] > 0).all() else None
+    if viewpoint.picture_up is not None:
+        return look_at(viewpoint.gaze, viewpoint.picture_up)
+    return (
+        _BODY_AXES if not viewpoint.position.any() and viewpoint.gaze[0] > 0.85 and (voxels[:, 0] > 0).all() else None
+    )
 
 
 def _span(slopes: np.ndarray) -> tuple[float, float]:

@@ -1,4 +1,7 @@
-"""Which thing in a new scene is which of the last. In doubt it gets a new id: a lost object is better than its twin."""
+"""Data association says which object of a new scene is which of the last.
+
+In doubt an object gets a new id: a lost object is better than its twin.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,11 +28,11 @@ _SETTLED = 2.0  # s without a change, after which what covers a thing is no long
 _MAX_REMEMBERED = 500
 _NUMBERS = count(1)  # one for the process, so that a model that is loaded again gives no id twice
 
-Crop = Callable[[], PosedFrame | None]  # the camera's frame, if the cloud has one
+LazyFrame = Callable[[], PosedFrame | None]  # the camera's frame, if the cloud has one
 
 
 @dataclass(eq=False)
-class _Known:
+class _Track:
     thing: ObjectSample  # as it was when nothing obscured it
     stamp: float  # when it was last in a scene
     born: int  # the number of the scene that it first came in
@@ -48,105 +51,105 @@ class _Pair(NamedTuple):
     aligned: ObjectSample | None  # the known thing where the new one is; None if their shapes were not compared
 
 
-class Identities:
+class Tracker:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         """Forget everything. No id is ever given twice."""
-        self._known: dict[int, _Known] = {}
-        self._before: Crop = lambda: None
+        self._tracks: dict[int, _Track] = {}
+        self._before: LazyFrame = lambda: None
         self._scenes, self._changed = 0, 0.0
 
     def new_id(self) -> int:
         return next(_NUMBERS)
 
     def remembers(self, id: int) -> bool:
-        return id in self._known
+        return id in self._tracks
 
     def is_gone(self, id: int) -> bool:
-        return id not in self._known or self._known[id].gone or self._known[id].replaced
+        return id not in self._tracks or self._tracks[id].gone or self._tracks[id].replaced
 
     def is_hidden(self, id: int) -> bool:
         """Whether so much of a thing in the scene is covered that it seems to be elsewhere."""
-        return id in self._known and self._known[id].hidden is not None
+        return id in self._tracks and self._tracks[id].hidden is not None
 
     def accept(self, id: int) -> None:
         """If what covers the thing has come to stay, take what shows of it for the whole from now on."""
-        known = self._known.get(id)
-        if known and known.hidden and known.stamp - self._changed >= _SETTLED:
-            known.thing, known.hidden = known.hidden, None
+        track = self._tracks.get(id)
+        if track and track.hidden and track.stamp - self._changed >= _SETTLED:
+            track.thing, track.hidden = track.hidden, None
 
     def refresh(self, stamp: float) -> None:
         """The last scene still holds."""
-        for id, known in list(self._known.items()):
-            if known.present:
-                known.stamp = stamp
-            elif known.gone and stamp - known.stamp > _PATIENCE:
-                del self._known[id]
+        for id, track in list(self._tracks.items()):
+            if track.present:
+                track.stamp = stamp
+            elif track.gone and stamp - track.stamp > _PATIENCE:
+                del self._tracks[id]
 
-    def update(self, things: list[ObjectSample], view: Crop, stamp: float) -> list[int]:
+    def update(self, things: list[ObjectSample], view: LazyFrame, stamp: float) -> list[int]:
         """The ids of a new scene's things. Its `view` is first called when there are two scenes to compare."""
         view, before = cache(view), self._before()
-        frame = view() if self._known else None
-        for known in self._known.values():
-            if before and known.present and known.thing.view is None:
-                known.thing = known.thing.seen_in(before)
-            known.replaced = False
-        left = cache(lambda id: self._known[id].thing.share_missing_from(frame) if frame else 0.0)
+        frame = view() if self._tracks else None
+        for track in self._tracks.values():
+            if before and track.present and track.thing.view is None:
+                track.thing = track.thing.seen_in(before)
+            track.replaced = False
+        left = cache(lambda id: self._tracks[id].thing.share_missing_from(frame) if frame else 0.0)
         came = cache(lambda new: before is not None and things[new].share_missing_from(before) > _LEFT)
         pairs = self._pairs(things, frame, stamp, lambda id, new: left(id) > _LEFT and came(new))
         # A scrap that showed of a thing while it was hidden has no claim to it once it is seen again.
         hidden_since = {
-            pair.new: known.clear
+            pair.new: track.clear
             for pair in pairs
-            if pair.still and not (known := self._known[pair.id]).present and not known.gone
+            if pair.still and not (track := self._tracks[pair.id]).present and not track.gone
         }
-        pairs = [pair for pair in pairs if self._known[pair.id].born <= hidden_since.get(pair.new, self._scenes)]
-        recent = [pair for pair in pairs if self._known[pair.id].present]
+        pairs = [pair for pair in pairs if self._tracks[pair.id].born <= hidden_since.get(pair.new, self._scenes)]
+        recent = [pair for pair in pairs if self._tracks[pair.id].present]
         ids = _assign(recent, lambda id: left(id) > _GONE)
         # What has been missing comes back only where no thing of the last scene could have gone.
         taken = {pair.new for pair in recent if pair.new in ids or pair.id not in ids.values()}
-        ids |= _assign([pair for pair in pairs if pair.new not in taken and not self._known[pair.id].present], left)
+        ids |= _assign([pair for pair in pairs if pair.new not in taken and not self._tracks[pair.id].present], left)
 
         self._scenes, self._changed = self._scenes + 1, stamp
-        for id in self._known.keys() - ids.values():
-            self._known[id].present, self._known[id].hidden = False, None
-            self._known[id].gone |= left(id) > _GONE
+        for id in self._tracks.keys() - ids.values():
+            self._tracks[id].present, self._tracks[id].hidden = False, None
+            self._tracks[id].gone |= left(id) > _GONE
         for pair in pairs:
             if ids.get(pair.new) == pair.id:
-                self._known[pair.id] = self._followed(pair, things[pair.new], frame, stamp)
+                self._tracks[pair.id] = self._followed(pair, things[pair.new], frame, stamp)
         for new in sorted(set(range(len(things))) - ids.keys()):
             ids[new] = self.new_id()
-            self._known[ids[new]] = _Known(things[new], stamp, self._scenes, self._scenes)
-        self._known = dict(sorted(self._known.items(), key=lambda entry: -entry[1].stamp)[:_MAX_REMEMBERED])
+            self._tracks[ids[new]] = _Track(things[new], stamp, self._scenes, self._scenes)
+        self._tracks = dict(sorted(self._tracks.items(), key=lambda entry: -entry[1].stamp)[:_MAX_REMEMBERED])
         self._before = view
         self.refresh(stamp)
         return [ids[new] for new in range(len(things))]
 
-    def _followed(self, pair: _Pair, new: ObjectSample, frame: PosedFrame | None, stamp: float) -> _Known:
+    def _followed(self, pair: _Pair, new: ObjectSample, frame: PosedFrame | None, stamp: float) -> _Track:
         """An obscured thing is remembered as it was, or a slow hand would wear it away a little in each scene."""
-        was, aligned = self._known[pair.id], pair.aligned
+        was, aligned = self._tracks[pair.id], pair.aligned
         if not (frame and aligned and is_obscured(aligned, new, frame)):
             seen = new.seen_in(frame) if frame else new
-            return _Known(was.thing if pair.still and not seen.view else seen, stamp, was.born, self._scenes)
+            return _Track(was.thing if pair.still and not seen.view else seen, stamp, was.born, self._scenes)
         if is_misplaced(aligned, new):
-            return _Known(aligned, stamp, was.born, was.clear, hidden=new)
-        return _Known(aligned, stamp, was.born, self._scenes)
+            return _Track(aligned, stamp, was.born, was.clear, hidden=new)
+        return _Track(aligned, stamp, was.born, self._scenes)
 
     def _pairs(
         self, things: list[ObjectSample], frame: PosedFrame | None, stamp: float, slid: Callable[[int, int], bool]
     ) -> list[_Pair]:
         """Each known thing with each new one that it may be, the nearest first."""
-        if not self._known or not things:
+        if not self._tracks or not things:
             return []
-        ids, known = list(self._known), list(self._known.values())
-        old, new = (np.array([thing.outline for thing in side]) for side in ([k.thing for k in known], things))
-        alike = np.array([k.thing.hues for k in known]) @ np.array([thing.hues for thing in things]).T > _ALIKE
+        ids, track = list(self._tracks), list(self._tracks.values())
+        old, new = (np.array([thing.extent for thing in side]) for side in ([k.thing for k in track], things))
+        alike = np.array([k.thing.hues for k in track]) @ np.array([thing.hues for thing in things]).T > _ALIKE
         distances, ratios = cdist(old[:, :3], new[:, :3]), np.exp(np.abs(np.log(old[:, 4:] / new[:, 4])))
         pairs = []
         for i, j in np.argwhere(alike & (ratios < _SIMILAR_SIZE) & (distances < _MAX_SLIDE)).tolist():
-            was, distance, shares, aligned = known[i], distances[i, j], [0.0], None
+            was, distance, shares, aligned = track[i], distances[i, j], [0.0], None
             if distance < max(old[i, 4], new[j, 4]) / 2:
                 shares = [was.thing.lies_on(things[j]).mean(), things[j].lies_on(was.thing).mean()]
             elapsed = stamp - was.stamp
@@ -163,7 +166,7 @@ class Identities:
 
 def _is_of_one_colour_with(new: ObjectSample, old: ObjectSample) -> bool:
     """Whether what the new thing has beyond the old has the old one's colours. A hand that holds it has others."""
-    beyond = new.rgb[new.verdicts(old.view) == GONE] if old.view else new.rgb
+    beyond = new.rgb[new.visibility(old.view) == GONE] if old.view else new.rgb
     return not len(beyond) or bool(hues_of(beyond) @ old.hues > _ALIKE)
 
 

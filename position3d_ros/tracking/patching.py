@@ -1,4 +1,4 @@
-"""Bringing a kept cloud up to date only where it has changed.
+"""A kept cloud is brought up to date only where it has changed.
 
 Sensor noise alone regroups clutter differently in each frame. With its old points, what has not changed keeps its
 segments, and so its appearance and its id.

@@ -1,4 +1,4 @@
-"""A thing as one view showed it, and whether a thing in another view can be the same one."""
+"""Registration lays an object from one view on an object in another, to see whether they can be the same one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from position3d_ros.geometry.poses import moved, pose_of
 from position3d_ros.geometry.visibility import BLANK, GONE, OUTSIDE, RECOLOURED, SEEN
 
 SAMPLES = 300  # points of a thing
-LARGE = 0.6  # m across; such a thing is a table or a wall, whose outline changes with all that stands before it
+LARGE = 0.6  # m across; such a thing is a table or a wall, whose extent changes with all that stands before it
 _TOUCH = 0.006  # m; a point this near another thing's lies on it
 _MISFIT = 0.1  # the share of a thing that may lie where the other's view saw through
 _YAWS = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
@@ -26,7 +26,7 @@ _VIEW_SIDE = 96  # pixels of a view that are kept around a thing, at most
 
 @dataclass(frozen=True, eq=False)
 class ObjectSample:
-    """A sample of its points, in the world's frame."""
+    """It holds a sample of an object's points, in the world's frame."""
 
     xyz: np.ndarray
     rgb: np.ndarray
@@ -34,7 +34,7 @@ class ObjectSample:
     view: PosedFrame | None = None  # of it and the free space around it
 
     @cached_property
-    def outline(self) -> np.ndarray:
+    def extent(self) -> np.ndarray:
         """Its box's centre, width and diagonal [5]."""
         box = upright_box(self.xyz @ self.axes.T)
         return np.array([*box.center @ self.axes, max(box.size[1], 0.03), np.linalg.norm(box.size) + 0.01])
@@ -68,13 +68,13 @@ class ObjectSample:
 
     def lies_on(self, other: "ObjectSample") -> np.ndarray:
         """Which of its points lie on the other's surface."""
-        return other.tree.query(self.xyz)[0] < max(_TOUCH, other.outline[4] / np.sqrt(len(other.xyz)))
+        return other.tree.query(self.xyz)[0] < max(_TOUCH, other.extent[4] / np.sqrt(len(other.xyz)))
 
-    def verdicts(self, frame: PosedFrame) -> np.ndarray:
+    def visibility(self, frame: PosedFrame) -> np.ndarray:
         return frame.visibility_of(self.xyz, self.rgb)[0]
 
     def share_missing_from(self, frame: PosedFrame) -> float:
-        return float(np.isin(self.verdicts(frame), (GONE, RECOLOURED, BLANK)).mean())
+        return float(np.isin(self.visibility(frame), (GONE, RECOLOURED, BLANK)).mean())
 
 
 def hues_of(rgb: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ def align(old: ObjectSample, new: ObjectSample, frame: PosedFrame, near: bool) -
 
     def fits(thing: ObjectSample) -> bool:
         views = ((thing, frame), (new, thing.view))
-        return all(view is None or np.mean(own.verdicts(view) == GONE) < _MISFIT for own, view in views)
+        return all(view is None or np.mean(own.visibility(view) == GONE) < _MISFIT for own, view in views)
 
     if near and fits(old):
         return old
@@ -102,7 +102,7 @@ def align(old: ObjectSample, new: ObjectSample, frame: PosedFrame, near: bool) -
 def _registrations(old: ObjectSample, new: ObjectSample, yaw: float) -> Iterator[np.ndarray]:
     """Motions that lay the old thing on the new, by trimmed ICP: first turned by just `yaw` about up, then freely."""
     rotation = old.axes.T @ yaw_rotation(yaw) @ old.axes
-    shift, sample = new.outline[:3] - rotation @ old.outline[:3], new.xyz[::3]
+    shift, sample = new.extent[:3] - rotation @ old.extent[:3], new.xyz[::3]
     for turning in (False, True):
         for _ in range(_ICP_STEPS):
             distances, nearest = old.tree.query((sample - shift) @ rotation)
@@ -124,11 +124,11 @@ def is_obscured(old: ObjectSample, new: ObjectSample, frame: PosedFrame) -> bool
         rays = np.column_stack([columns, rows, np.ones(len(rows))]) @ np.linalg.inv(frame.intrinsics).T
         before = moved(rays * np.nan_to_num(frame.depth[rows, columns, None]), frame.pose)
         lost[lost] = ~replace(old, xyz=before).lies_on(new)
-    foreign = ~new.lies_on(old) & np.isin(new.verdicts(old.view), (GONE, SEEN)) if old.view else 0
+    foreign = ~new.lies_on(old) & np.isin(new.visibility(old.view), (GONE, SEEN)) if old.view else 0
     return bool(max(lost.mean(), np.mean(foreign)) > _COVERED)
 
 
 def is_misplaced(old: ObjectSample, new: ObjectSample) -> bool:
     """Whether the new thing's centroid or box is off from that of the aligned old one."""
-    shifts = (old.xyz.mean(0) - new.xyz.mean(0), old.outline[:3] - new.outline[:3])
+    shifts = (old.xyz.mean(0) - new.xyz.mean(0), old.extent[:3] - new.extent[:3])
     return bool(np.linalg.norm(shifts, axis=1).max() > _SHIFT)

@@ -1,4 +1,4 @@
-"""Whether two clouds show the same. When in doubt they do not, which only costs a new encoding."""
+"""A voxel signature is a cloud thinned to coloured cells, which shows quickly where another cloud differs from it."""
 
 from itertools import product
 from typing import NamedTuple
@@ -61,13 +61,13 @@ class _Cells(NamedTuple):
 
 
 class VoxelSignature:
-    """A cloud, thinned for comparison with others that the same sensor sees.
+    """It can be compared with others that the same sensor sees.
 
-    With each point's thing [N], or -1, the mean colour of each whole thing is compared too.
+    With each point's token [N], or -1, the mean colour of each whole token is compared too.
     """
 
-    def __init__(self, cloud: PointCloud, sensor: np.ndarray, point_things: np.ndarray | None = None) -> None:
-        self._point_things = point_things
+    def __init__(self, cloud: PointCloud, sensor: np.ndarray, point_tokens: np.ndarray | None = None) -> None:
+        self._point_tokens = point_tokens
         self._step = max(3 if len(cloud) > _DENSE else 1, len(cloud) // _MAX_SAMPLES)
         sample = cloud.select(np.arange(0, len(cloud), self._step))
         self._xyz, self._rgb = sample.xyz, sample.rgb_or_black()
@@ -82,8 +82,8 @@ class VoxelSignature:
         was, now = _shared(old_cells.keys, new_cells.keys, new_cells.table)
         drift = new_cells.colours.take(now, 0) - old_cells.colours.take(was, 0)
         recoloured = _recoloured(drift, _patches(old_cells.keys[was])[1])
-        if self._point_things is not None:
-            recoloured |= _recoloured(drift, self._point_things[old_cells.points[was]])
+        if self._point_tokens is not None:
+            recoloured |= _recoloured(drift, self._point_tokens[old_cells.points[was]])
         return Difference(_side(old_cells, new_cells, was[recoloured]), _side(new_cells, old_cells, now[recoloured]))
 
     def _cells(self, grid: tuple[float, ...]) -> _Cells:

@@ -1,4 +1,4 @@
-"""Answers about a stream of clouds."""
+"""A Watch answers sentences about a stream of clouds."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,33 +11,31 @@ from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.fusion.voxel_map import MAX_OBJECT_AGE, FusedMap, checked_observer
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, StaleError
-from position3d_ros.geometry.poses import moved, pose_gap
+from position3d_ros.geometry.poses import moved
 from position3d_ros.geometry.voxels import group_members
 from position3d_ros.grounder import Grounder, warm_up_cloud
-from position3d_ros.models.open.up import find_things
 from position3d_ros.models.result import GroundedObject, Result, describe
 from position3d_ros.models.scene import Scene
-from position3d_ros.tracking.identities import Identities
+from position3d_ros.tracking.change import Snapshot, unchanged_embeddings
+from position3d_ros.tracking.identities import Tracker
 from position3d_ros.tracking.patching import patched
 from position3d_ros.tracking.registration import LARGE, SAMPLES, ObjectSample
-from position3d_ros.tracking.signature import Difference, VoxelSignature
+from position3d_ros.tracking.signature import Difference
 
-_SAME_POSE = (0.003, 0.005)  # m and radians
-_MOSTLY_SAME = 0.1  # the share of a cloud that may have changed
 _SAME_PART = 0.03  # m; a part that keeps its distance from the rest, to within this, has moved with it
 _MAX_ASSEMBLIES = 100
 
 
 @dataclass(eq=False)
-class _Kept:
+class _KeptScene:
     scene: Scene
     cloud: PointCloud
-    sensor: np.ndarray
-    levelled: VoxelSignature  # of the cloud in which up was last found, so that slow drift adds up and is seen
-    pose: np.ndarray
-    point_things: np.ndarray  # [N], flat; -1 where there is none
+    snapshot: Snapshot
+    levelled: Snapshot  # of the cloud in which up was last found, so that slow drift adds up and is seen
+    instances: np.ndarray  # [N], flat; -1 where there is none
     things: dict[int, ObjectSample] = field(default_factory=dict)  # by id, in the order of their labels
     labels: dict[int, int] = field(default_factory=dict)  # by id
+    sizes: dict[int, int] = field(default_factory=dict)  # in points, by label
     strays: dict[int, int] = field(default_factory=dict)  # the ids of objects that are no thing, by their own
 
 
@@ -52,16 +50,16 @@ class Watch:
         self, grounder: Grounder, max_object_age: float = MAX_OBJECT_AGE, observer: ArrayLike | None = None
     ) -> None:
         self.grounder, self.max_object_age, self.observer = grounder, max_object_age, checked_observer(observer)
-        self._identities = Identities()
+        self._tracker = Tracker()
         self.reset()
 
     def reset(self) -> None:
         """Forget the scene and all its objects."""
-        self._kept: _Kept | None = None
+        self._kept: _KeptScene | None = None
         self._map: FusedMap | None = None
         self._stamp, self._bounds = 0.0, Bounds()
         self._assemblies: dict[int, dict[int, float]] = {}  # by id: the ids of its other parts, and their distances
-        self._identities.reset()
+        self._tracker.reset()
 
     def warm_up(self) -> None:
         """Compile and load what the first real clouds and sentence would otherwise wait for."""
@@ -76,7 +74,7 @@ class Watch:
         return self._current.scene
 
     @property
-    def _current(self) -> _Kept:
+    def _current(self) -> _KeptScene:
         if self._kept is None:
             raise CloudError("no cloud has been seen yet")
         return self._kept
@@ -96,26 +94,33 @@ class Watch:
         if self.observer is not None:
             cloud = cloud.replaced(observer=(self.observer - [pose[:3, 3], np.zeros(3)]) @ pose[:3, :3])
         frames = self._map.frames if self._map else []
-        levelled, still = None, kept is not None and np.less(pose_gap(kept.pose, pose), _SAME_POSE).all()
-        if kept is None or not same_outlook(kept.cloud, cloud):
-            scene = self.grounder.outline(cloud, frames, kept.scene if kept else None)
-        elif (change := kept.scene.sketch.compare(sketch := VoxelSignature(cloud, kept.sensor))).real:
-            cloud = _patched(kept, cloud, change) if still else cloud
-            if cloud.up is None and kept.levelled.compare(sketch).share < _MOSTLY_SAME:  # the camera has not moved
-                levelled = kept.levelled
-            scene = self.grounder.outline(cloud.replaced(up=kept.scene.up) if levelled else cloud, frames, kept.scene)
-        elif still:
-            self._identities.refresh(stamp)
+        if kept is None:
+            self._kept = self._identify(self.grounder.segment(cloud, frames), cloud, frames, pose)
+            return True
+        change = kept.snapshot.compare(snapshot := Snapshot(cloud, kept.scene.frame.sensor, pose))
+        if not (change.scene_changed or change.camera_moved):
+            self._tracker.refresh(stamp)
             self._kept = kept
             return False
-        else:
-            scene, cloud, levelled = kept.scene, kept.cloud, kept.levelled
-        self._kept = self._identify(scene, cloud, frames, pose)
-        self._kept.levelled = levelled or scene.sketch
+        scene, keeps_up = kept.scene, not change.scene_changed
+        if change.scene_changed:
+            if change.difference and not change.camera_moved:
+                cloud = _patched(kept, cloud, change.difference)
+            keeps_up = bool(change.difference) and cloud.up is None and kept.levelled.is_mostly_like(snapshot)
+            scene = self.grounder.segment(cloud.replaced(up=scene.up) if keeps_up else cloud, frames)
+        new = self._identify(scene, cloud if change.scene_changed else kept.cloud, frames, pose)
+        if change.scene_changed:
+            new.scene = replace(scene, embeddings=unchanged_embeddings(kept.scene, kept.snapshot, scene, new.snapshot))
+        new.levelled, self._kept = kept.levelled if keeps_up else new.snapshot, new
         return True
+
+    def prepare(self) -> None:
+        """Do now what the next sentence would otherwise wait for: find what the scene's things look like."""
+        self._current.scene = self.grounder.complete(self.scene)
 
     def ground(self, text: str) -> Result:
         """As `Grounder.ground`. Raises StaleError if the answer rests on something that has long been out of view."""
+        self.prepare()
         result = self.grounder.ground(self.scene, text)
         objects, alternatives, anchors = self._named([result.objects, result.alternatives], result.anchors)
         for role, group in (
@@ -127,44 +132,45 @@ class Watch:
                 since = f"was last seen {age:.1f} s ago" if np.isfinite(age) else "is no longer in the map"
                 raise StaleError(f"{role} {since} (the limit is {self.max_object_age:g} s); look at it again")
         for found in objects:
-            self._identities.accept(found.id)
+            self._tracker.accept(found.id)
         return replace(result, objects=objects, alternatives=alternatives, anchors=anchors)
 
     def find(self, id: int) -> GroundedObject | None:
         """The object with this id as it is now, with a score of 1; None if it is hidden or not in the scene."""
         kept = self._current
-        if id not in kept.things or self._identities.is_hidden(id):
+        if id not in kept.things or self._tracker.is_hidden(id):
             return None
         parts = self._assemblies.get(id, {})
         ids = [
             id,
             *(part for part in parts.keys() & kept.things if abs(self._apart(id, part) - parts[part]) < _SAME_PART),
         ]
-        tokens = np.unique(kept.scene.point_tokens[np.isin(kept.point_things, [kept.labels[part] for part in ids])])
+        tokens = np.unique(kept.scene.point_tokens[np.isin(kept.instances, [kept.labels[part] for part in ids])])
         return self._vouched(describe(kept.scene, 1.0, tokens[tokens >= 0]), id) if tokens.max() >= 0 else None
 
     def remembers(self, id: int) -> bool:
         """Whether the object is in the scene, or may only be hidden or out of view."""
-        return self._identities.remembers(id)
+        return self._tracker.remembers(id)
 
     def is_gone(self, id: int) -> bool:
         """Whether the object's place has been seen without it, and it has not been found elsewhere."""
-        return self._identities.is_gone(id) and id not in self._current.strays.values()
+        return self._tracker.is_gone(id) and id not in self._current.strays.values()
 
-    def _identify(self, scene: Scene, cloud: PointCloud, frames: list[PosedFrame], pose: np.ndarray) -> _Kept:
-        assert scene.sensor is not None
-        # The papers' tokens are finer than things, so there the shipped grouping says what belongs together.
-        point_things = scene.point_tokens if scene.grain is None else find_things(cloud, self.grounder.device)
-        members = {i: own for i, own in enumerate(group_members(point_things, point_things.max() + 1)) if len(own)}
+    def _identify(self, scene: Scene, cloud: PointCloud, frames: list[PosedFrame], pose: np.ndarray) -> _KeptScene:
+        instances, sensor = self.grounder.instances(scene), scene.frame.sensor
+        members = {i: own for i, own in enumerate(group_members(instances, instances.max() + 1)) if len(own)}
         samples = (cloud.select(own[:: 1 + len(own) // SAMPLES]) for own in members.values())
         axes = scene.axes @ pose[:3, :3].T
         things = [
             ObjectSample(moved(points.xyz.astype(float), pose), points.rgb_or_black(), axes) for points in samples
         ]
-        view = partial(_view, frames[-1:], cloud.replaced(viewpoint=scene.sensor), pose)
-        ids = self._identities.update(things, view, self._stamp)
+        view = partial(_view, frames[-1:], cloud.replaced(viewpoint=sensor), pose)
+        ids = self._tracker.update(things, view, self._stamp)
         by_id, labels = dict(zip(ids, things, strict=True)), dict(zip(ids, members, strict=True))
-        return _Kept(scene, cloud, scene.sensor, scene.sketch, pose, point_things, by_id, labels)
+        snapshot = Snapshot(cloud, sensor, pose, scene.point_tokens)
+        return _KeptScene(
+            scene, cloud, snapshot, snapshot, instances, by_id, labels, {i: len(own) for i, own in members.items()}
+        )
 
     def _named(self, groups: list[list[GroundedObject]], anchors: list[GroundedObject]) -> list[list[GroundedObject]]:
         """The groups and then the anchors, with lasting ids. No two candidates share one."""
@@ -172,13 +178,16 @@ class Watch:
         ids = {label: id for id, label in kept.labels.items()}
 
         def name(found: GroundedObject, candidate: bool) -> GroundedObject:
-            labels, counts = np.unique(kept.point_things[found.indices], return_counts=True)
-            main, *parts = [ids.get(label) for label in labels[np.argsort(-counts)].tolist()]
+            labels, counts = np.unique(kept.instances[found.indices], return_counts=True)
+            main = ids.get(labels[counts.argmax()])
             if main is None or (candidate and main in used):
-                return self._vouched(found, kept.strays.setdefault(found.id, self._identities.new_id()))
-            if candidate and kept.scene.grain is None:
+                return self._vouched(found, kept.strays.setdefault(found.id, self._tracker.new_id()))
+            if candidate:  # a mask that only spills over onto a thing does not make that a part
+                parts = [
+                    ids[label] for label, count in zip(labels, counts, strict=True) if count == kept.sizes.get(label)
+                ]
                 self._assemblies.pop(main, None)
-                self._assemblies[main] = {part: self._apart(main, part) for part in parts if part}
+                self._assemblies[main] = {part: self._apart(main, part) for part in parts if part != main}
             used.add(main)
             return self._vouched(found, main)
 
@@ -188,7 +197,7 @@ class Watch:
 
     def _apart(self, first: int, second: int) -> float:
         things = self._current.things
-        return float(np.linalg.norm(things[first].outline[:3] - things[second].outline[:3]))
+        return float(np.linalg.norm(things[first].extent[:3] - things[second].extent[:3]))
 
     def _vouched(self, found: GroundedObject, id: int) -> GroundedObject:
         xyz = self._current.cloud.select(found.indices).xyz
@@ -196,14 +205,14 @@ class Watch:
         return replace(found, id=id, last_seen=last_seen, truncated=found.truncated or self._bounds.cuts(xyz))
 
 
-def _patched(kept: _Kept, cloud: PointCloud, change: Difference) -> PointCloud:
+def _patched(kept: _KeptScene, cloud: PointCloud, change: Difference) -> PointCloud:
     """A thing that has changed anywhere is taken anew as a whole, unless it is as large as a table."""
     lost, gained = (side.points[side.changed] for side in change)
-    small = [kept.labels[id] for id, thing in kept.things.items() if thing.outline[4] < LARGE]
-    touched = np.intersect1d(kept.point_things[lost], small)
-    lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.point_things, touched))])
+    small = [kept.labels[id] for id, thing in kept.things.items() if thing.extent[4] < LARGE]
+    touched = np.intersect1d(kept.instances[lost], small)
+    lost = np.concatenate([lost, np.flatnonzero(np.isin(kept.instances, touched))])
     changes = np.concatenate([kept.cloud.select(lost).xyz, cloud.select(gained).xyz])
-    return patched(kept.cloud, cloud, kept.sensor, changes)
+    return patched(kept.cloud, cloud, kept.scene.frame.sensor, changes)
 
 
 def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> PosedFrame | None:
@@ -211,9 +220,3 @@ def _view(frames: list[PosedFrame], cloud: PointCloud, pose: np.ndarray) -> Pose
         return replace(frames[0], pose=pose @ frames[0].pose) if frames else PosedFrame.from_cloud(cloud, pose)
     except CloudError:  # another program's map need not look like a camera's view
         return None
-
-
-def same_outlook(first: PointCloud, second: PointCloud) -> bool:
-    """Whether up, and where "left" is seen from, are the same for both."""
-    pairs = [(first.up, second.up), (first.viewpoint, second.viewpoint), (first.observer, second.observer)]
-    return all(a is b if a is None or b is None else np.allclose(a, b, 0, 0.01) for a, b in pairs)

@@ -21,6 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from position3d_ros.errors import ModelError
 from position3d_ros.nn.devices import choose_device
+from position3d_ros.training.provenance import provenance
 from position3d_ros.training.schedule import Schedule
 from position3d_ros.training.state import State
 
@@ -70,10 +71,15 @@ class TrainingTask:
     workers: bool = True  # whether other processes may make the batches
 
 
-def fit(task: TrainingTask, schedule: Schedule, machines: Machines, path: Path) -> None:
-    """Train, or go on training, the network whose weights are kept at `path`."""
+def fit(
+    task: TrainingTask, schedule: Schedule, machines: Machines, path: Path, data: dict[str, Any] | None = None
+) -> None:
+    """Train, or go on training, the network whose weights are kept at `path`. They record `data` as their source."""
     assert schedule.steps
-    state, accumulate = State(task.network, path), machines.batches_each(schedule)
+    state, accumulate = (
+        State(task.network, path, provenance(schedule.seed, data or {})),
+        machines.batches_each(schedule),
+    )
     state.load_weights()
     if state.start < schedule.steps:
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)

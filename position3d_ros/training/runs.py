@@ -1,4 +1,4 @@
-"""A run's folder. It goes on only with the model, the settings and the data set that it began with."""
+"""A run's folder can be continued only with the model, the settings and the data set that it began with."""
 
 import json
 import shutil
@@ -11,9 +11,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from position3d_ros.calibration import Calibration
 from position3d_ros.data import dataset
 from position3d_ros.errors import ModelError
-from position3d_ros.models.loading import RUN_FILE, RUN_VERSION, read_run
+from position3d_ros.models.runs import RUN_FILE, RUN_VERSION, read_calibration, read_run, write_run
 from position3d_ros.models.voxel.network import IMAGE_FOLDER, TEXT_FOLDER
 from position3d_ros.training.schedule import Schedule
 
@@ -34,6 +35,11 @@ class Job:
     def index(self) -> dict[str, dict[str, int]]:
         return dataset.read_index(self.data)
 
+    @property
+    def data_description(self) -> dict[str, Any]:
+        """It says how the data set was made, and how many scenes each split has."""
+        return dataset.source_of(self.data) | {"scenes": {split: len(names) for split, names in self.index.items()}}
+
     def limited(self, schedule: Schedule) -> Schedule:
         assert schedule.steps
         return replace(schedule, steps=min(schedule.steps, self.max_steps or schedule.steps))
@@ -45,21 +51,28 @@ def describe_run(*settings: Any) -> dict[str, Any]:
 
 
 @contextmanager
-def open_run(job: Job, settings: dict[str, Any]) -> Iterator[None]:
-    """Begin or check the folder. Of several processes, one at a time is inside, to prepare what all of them need."""
+def open_run(job: Job, settings: dict[str, Any], calibration: Calibration, parts: Any = None) -> Iterator[None]:
+    """Begin or check the folder. Of several processes, one at a time is inside, to prepare what all of them need.
+
+    `calibration` and the dataclass `parts` are for a new run. One that is continued keeps its own.
+    """
     run, path = job.run, job.run / RUN_FILE
     wanted = {"version": RUN_VERSION, "model": job.model, "data": dataset.source_of(job.data), "settings": settings}
     if run.exists() and any(run.iterdir()) and not path.exists() and not (run / _LOCK).exists():
         raise ModelError(f"{run} is not empty and is not a run that can be continued; choose another folder")
     run.mkdir(parents=True, exist_ok=True)
     with FileLock(run / _LOCK):
+        if path.exists() and (stored := read_run(run))["model"] == job.model:
+            wanted |= {"parts": stored["parts"]} if parts else {}
+            calibration = read_calibration(run, type(calibration))
+        elif parts:
+            wanted["parts"] = describe_run(parts)
         if path.exists() and (any(run.glob("*.state")) or any(run.glob("*.safetensors"))):
-            _check(run, read_run(run), wanted)
-        elif path.exists() and read_run(run) != wanted:  # it never took a step, perhaps for a mistake in these
+            _check(run, stored, wanted)
+        elif path.exists() and stored != wanted:  # it never took a step, perhaps for a mistake in these
             for name in (TEXT_FOLDER, IMAGE_FOLDER, GRAPHS_FOLDER):
                 shutil.rmtree(run / name, ignore_errors=True)
-        path.with_suffix(".partial").write_text(json.dumps(wanted, indent=2) + "\n")
-        path.with_suffix(".partial").replace(path)
+        write_run(run, wanted, calibration)
         yield
 
 

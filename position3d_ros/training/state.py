@@ -8,7 +8,7 @@ from lightning.pytorch import Callback, Trainer
 from torch import nn
 
 from position3d_ros.errors import ModelError
-from position3d_ros.nn.checkpoints import read_facts, read_tensors, save_network, write_tensors
+from position3d_ros.nn.checkpoints import read_facts, read_provenance, read_tensors, save_network, write_tensors
 
 _LEAST_PAUSE = 30.0  # s between saves
 _WORK_PER_SAVE = 30  # times as long as the last save took
@@ -17,7 +17,8 @@ _WORK_PER_SAVE = 30  # times as long as the last save took
 class State(Callback):
     """Keeps the weights at `path` and the state beside them: at the end, at each validation, and now and then."""
 
-    def __init__(self, network: nn.Module, path: Path) -> None:
+    def __init__(self, network: nn.Module, path: Path, provenance: dict[str, Any]) -> None:
+        self.provenance = provenance
         self.network, self.path, self.state_path = network, path, path.with_suffix(".state")
         if path.exists() and not self.state_path.exists():
             raise ModelError(f"{self.state_path} is gone, so training would overwrite {path}; choose another folder")
@@ -31,8 +32,9 @@ class State(Callback):
                 self.network.load_state_dict({key: x for key, x in tensors.items() if not key.startswith("optimiser/")})
             except RuntimeError as error:
                 raise ModelError(f"{self.path.parent} holds a run of another network; choose another folder") from error
+            # It may have been stopped between the two writes.
             if not self.path.exists() or self.path.stat().st_mtime < self.state_path.stat().st_mtime:
-                save_network(self.path, self.network, self.network.config)  # it was stopped between the two writes
+                save_network(self.path, self.network, self.network.config, read_provenance(self.state_path))
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:
         if not self.start:
@@ -62,6 +64,6 @@ class State(Callback):
         moments = trainer.optimizers[0].state_dict()["state"]
         flat = {f"optimiser/{index}/{name}": x for index, state in moments.items() for name, x in state.items()}
         facts = {"step": step, "scaler": trainer.precision_plugin.state_dict()}
-        write_tensors(self.state_path, self.network.state_dict() | flat, facts)
-        save_network(self.path, self.network, self.network.config)
+        write_tensors(self.state_path, self.network.state_dict() | flat, facts, self.provenance)
+        save_network(self.path, self.network, self.network.config, self.provenance)
         self._saved, self._due = step, monotonic() + max(_LEAST_PAUSE, _WORK_PER_SAVE * (monotonic() - began))

@@ -1,4 +1,4 @@
-"""`position3d train`: from a data set to a folder that can be served. Run again, it goes on where it stopped."""
+"""`position3d train` turns a data set into a folder that can be served. Run again, it goes on where it stopped."""
 
 from position3d_ros.data import dataset
 from position3d_ros.errors import DataError, ModelError

@@ -71,7 +71,7 @@ def test_bfloat16_is_used_only_where_its_instructions_may_be(aten, onednn, dtype
 
 @torch.inference_mode()
 def test_the_served_towers_agree_with_transformers(grounder):
-    (model, tokenizer), served = SIGLIP.load(CPU, torch.float32), grounder.model.image_encoder
+    (model, tokenizer), served = SIGLIP.load(CPU, torch.float32), grounder.model.encoders.image
     ids = tokenizer(
         [f"a photo of a {phrase.lower()}." for phrase in PHRASES],
         padding="max_length",
@@ -88,7 +88,7 @@ def test_the_served_towers_agree_with_transformers(grounder):
 
 
 def test_the_everyday_nouns_come_with_their_own_embeddings(grounder):
-    served = grounder.model.image_encoder
+    served = grounder.model.encoders.image
     nouns = list(served.given_phrases)[::60]
     with torch.inference_mode():
         computed = served.read(served.words(input_ids=served.tokens(nouns)).to(served.dtype))

@@ -13,6 +13,7 @@ from position3d_ros.data.generator.shapes import cuboid
 from position3d_ros.data.generator.world import Body, make_object
 from position3d_ros.data.samples import Tabletop
 from position3d_ros.geometry.poses import moved
+from position3d_ros.segmentation.clustering import ClusteringConfig
 
 ABSENT = "pen fork spoon knife drill hammer apple lemon phone book plate sponge key".split()  # noqa: SIM905
 
@@ -50,7 +51,8 @@ def test_all_of_a_detectors_many_boxes_are_found(grounder):
 
 
 def test_with_more_objects_than_the_limit_nothing_is_found(grounder, tabletop, monkeypatch):
-    monkeypatch.setattr("position3d_ros.segmentation.clustering.MAX_SEGMENTS", 5)
+    segmenter = grounder.model.pool.segmenters[0]
+    monkeypatch.setattr(segmenter, "config", replace(segmenter.config, clustering=ClusteringConfig(max_segments=5)))
     scene = grounder.encode(tabletop.cloud)
     for thing in ("the bowl", "the banana", "the red mug"):
         result = grounder.ground(scene, thing)
@@ -76,7 +78,7 @@ def test_a_giant_mug_is_not_found_and_the_scale_is_named(grounder, factor, alone
 
 
 def test_a_small_thing_may_be_a_toy_and_a_large_one_another_kind(grounder, scene):
-    check = scene.encoding.scale
+    check = scene.encoding.appearance.scale
     assert not any(check.doubt(*case) for case in [("toy car", 0.05), ("chair", 0.06), ("garbage can", 0.9)])
     assert check.doubt("blue cans", 0.9)
-    assert LENGTHS.keys() <= set(grounder.model.nouns)
+    assert LENGTHS.keys() <= set(grounder.model.encoders.nouns)

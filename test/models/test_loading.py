@@ -5,7 +5,7 @@ import torch
 
 from position3d_ros import Grounder, ModelError
 from position3d_ros.models.device_check import answer_on_cpu
-from position3d_ros.models.open.model import SHIPPED_FOLDER
+from position3d_ros.models.runs import SHIPPED_FOLDER
 from position3d_ros.nn import checkpoints
 
 
@@ -48,8 +48,8 @@ def test_a_checkpoint_from_a_later_release_is_refused(run, monkeypatch):
 
 
 def test_each_sentence_of_the_gpu_check_finds_another_thing_without_inferred_padding(grounder, monkeypatch):
-    monkeypatch.setattr(grounder.model.image_encoder, "padding", "it would not fit a random encoder")
-    monkeypatch.setattr(grounder.model.image_encoder, "known_phrases", {})
+    monkeypatch.setattr(grounder.model.encoders.image, "padding", "it would not fit a random encoder")
+    monkeypatch.setattr(grounder.model.encoders.image, "known_phrases", {})
     reference = answer_on_cpu(grounder.model)
     across = reference.cloud.xyz[..., 0].ravel()
     assert [across[scores > 0.9].mean() for scores in reference.scores] == pytest.approx([0, 0.12, -0.12], abs=0.02)

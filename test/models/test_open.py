@@ -52,7 +52,7 @@ def test_sharp_soft_ranks_count_the_candidates(rng):
 
 
 def test_only_slips_are_respelled(grounder):
-    respelled = grounder.model.speller
+    respelled = grounder.model.decoder.speller
     assert respelled("the botle behnid the Ketle, lfet") == "the bottle behind the kettle, left"
     for text in (
         "the Clorox and the Pringles",

@@ -4,16 +4,28 @@ import numpy as np
 import pytest
 
 from position3d_ros import PointCloud, Scene, Status
+from position3d_ros.calibration import StatusThresholds
 from position3d_ros.geometry.boxes import upright_box
+from position3d_ros.geometry.masks import Masks
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.result import decide
+from position3d_ros.models.voxel.components import split_mask
 from position3d_ros.segmentation.box_fitting import joined_box, resting_box
+from position3d_ros.segmentation.candidates import ViewFrame
 
 XYZ = np.random.default_rng(0).random((2, 6, 3))
 MEMBERS = list(np.arange(12).reshape(3, 4))
 BOXES = [upright_box(XYZ.reshape(-1, 3)[indices]) for indices in MEMBERS]
 TOKENS, TRUNCATED = np.arange(12) // 4, np.array([False, True, False])
-SCENE = Scene(PointCloud(XYZ), np.zeros(3), np.eye(3), TOKENS, TRUNCATED, partial(joined_box, BOXES, np.eye(3)), None)
+
+
+def scene_of(xyz, masks, box, truncated=None):
+    truncated = np.zeros(len(masks), bool) if truncated is None else truncated
+    frame = ViewFrame(np.zeros(3), np.zeros(3), np.eye(3), room=False)
+    return Scene(PointCloud(xyz), frame, masks, truncated, np.ones(len(masks), bool), box, None)
+
+
+SCENE = scene_of(XYZ, Masks.from_labels(TOKENS, 3), partial(joined_box, BOXES, np.eye(3)), TRUNCATED)
 
 
 def answer(confidence, several=False, masks=None):
@@ -55,7 +67,12 @@ def test_a_stated_count_must_be_met(confidence, count, objects):
 
 
 def test_a_model_may_raise_the_bar():
-    assert decide(SCENE, Prediction(np.eye(3), np.array([0.8, 0, 0]), False, found_above=0.85)).objects == []
+    assert (
+        decide(
+            SCENE, Prediction(np.eye(3), np.array([0.8, 0, 0]), False, thresholds=StatusThresholds(found=0.85))
+        ).objects
+        == []
+    )
 
 
 def test_queries_that_share_a_mask_are_one_object():
@@ -70,7 +87,7 @@ def test_queries_that_share_a_mask_are_one_object():
 
 
 def test_rivals_whose_masks_touch_stay_rivals():
-    scene = Scene(PointCloud(XYZ), np.zeros(3), np.eye(3), np.arange(12), np.zeros(12, bool), lambda *_: BOXES[0], None)
+    scene = scene_of(XYZ, Masks.from_labels(np.arange(12), 12), lambda *_: BOXES[0])
     result = decide(scene, Prediction(np.array([np.arange(12) <= 6, np.arange(12) >= 6]), np.array([0.9, 0.8]), False))
     assert result.status is Status.AMBIGUOUS
     assert [found.indices.tolist() for found in result.alternatives] == [list(range(7)), list(range(7, 12))]
@@ -81,7 +98,17 @@ def test_a_mask_over_two_things_is_never_one_object(several):
     cube = np.mgrid[:5, :5, :5].reshape(3, -1).T * 0.02 + 1
     xyz = np.vstack([cube, cube + np.array([0.3, 0, 0]), [[1, 1.3, 1]]])
     tokens, box = np.arange(251), partial(resting_box, xyz, np.eye(3))
-    scene = Scene(PointCloud(xyz), np.zeros(3), np.eye(3), tokens, tokens < 0, box, None, grain=0.02)
-    result = decide(scene, Prediction(np.ones((1, 251)), np.array([0.99]), several))
+    scene = scene_of(xyz, Masks.from_labels(tokens, 251), box)
+    result = decide(
+        scene, Prediction(np.ones((1, 251)), np.array([0.99]), several, split=partial(split_mask, scene, 0.02))
+    )
     assert result.status is (Status.FOUND if several else Status.AMBIGUOUS)
     assert [found.centroid[0] for found in result.objects + result.alternatives] == pytest.approx([1.04, 1.34])
+
+
+@pytest.mark.parametrize(("confidence", "best"), [([0.9, 0.8, 0.1], 0), ([0.8, 0.9, 0.1], 1)])
+def test_a_thing_and_its_own_part_are_not_rivals(confidence, best):
+    masks = Masks.from_indices([np.arange(8), np.arange(2), np.arange(8, 12)], 12)
+    result = decide(scene_of(XYZ, masks, lambda *_: BOXES[0]), Prediction(np.eye(3), np.array(confidence), False))
+    assert [found.indices.tolist() for found in result.objects] == [masks[best].tolist()]
+    assert [found.id for found in result.alternatives] == [2]

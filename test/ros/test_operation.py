@@ -213,7 +213,7 @@ def test_a_scene_at_rest_is_encoded_before_it_is_asked_about(grounder, table, mo
         frame = table.photograph(width=320)
         return PointCloud(frame.xyz, frame.rgb)
 
-    encoder, shown = grounder.model.image_encoder, []
+    encoder, shown = grounder.model.encoders.image, []
     monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
     robot = Robot("ahead")
     node = GroundingNode(context=robot.context, namespace="ahead")

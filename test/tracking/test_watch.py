@@ -41,7 +41,7 @@ def bench(grounder):
 
 def test_noise_keeps_the_scene_and_a_move_shows_the_encoder_only_what_moved(bench, monkeypatch):
     bench.look()
-    first, encoder, shown = bench.id_of("the banana"), bench.watch.grounder.model.image_encoder, []
+    first, encoder, shown = bench.id_of("the banana"), bench.watch.grounder.model.encoders.image, []
     assert not bench.watch.see(flickering(bench.watch.scene.cloud, np.random.default_rng(0)), 0.1, bench.frame.pose)
     monkeypatch.setattr(encoder, "images", lambda *views, real=encoder.images: shown.extend(views[0]) or real(*views))
     bench.table.put("red mug", 0.62, 0.24)
@@ -78,7 +78,7 @@ def test_a_patched_cloud_is_old_only_where_nothing_has_changed(grounder, organis
 def test_a_new_label_on_a_thing_is_looked_at(bench, monkeypatch):
     bench.look()
     (bowl,), cloud = bench.watch.ground("the bowl").objects, bench.watch.scene.cloud
-    encoder, shown, rgb = bench.watch.grounder.model.image_encoder, [], cloud.rgb.copy()
+    encoder, shown, rgb = bench.watch.grounder.model.encoders.image, [], cloud.rgb.copy()
     points = cloud.select(bowl.indices).xyz
     label = bowl.indices[np.argsort(np.linalg.norm(points - points[len(points) // 2], axis=1))[: len(points) // 25]]
     rgb.reshape(-1, 3)[label] = 255
@@ -257,7 +257,7 @@ def test_a_map_is_named_from_its_keyframes_and_vouches_only_for_what_is_fresh(gr
         world = fusion.map()
         watch.see(replace(world, cloud=world.cloud.replaced(observer=[[0, 0, 0], [1, 0, 0]])), stamp)
 
-    monkeypatch.setattr("position3d_ros.appearance.crop_source.render_view", None)
+    monkeypatch.setattr("position3d_ros.appearance.crop_sources.render_crop", None)
     look(0, (0.5, -0.35, 0))
     assert watch.ground("the bowl").objects[0].truncated
     look(5, AIM)

@@ -1,6 +1,8 @@
+import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from support import DEVICES
@@ -8,13 +10,17 @@ from support import DEVICES
 from position3d_ros import Grounder, ModelError
 from position3d_ros.cli.main import main
 from position3d_ros.data.dataset import read_scene
+from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.generator.language import vocabulary
-from position3d_ros.models.open.model import ROOMS_FILE, SHIPPED_FOLDER
-from position3d_ros.nn.checkpoints import read_tensors
+from position3d_ros.models.runs import SHIPPED_FOLDER
+from position3d_ros.nn.checkpoints import read_provenance, read_tensors
 from position3d_ros.segmentation.grouping import GroupingConfig
+from position3d_ros.segmentation.rooms.segmenter import RoomSegmenterConfig
+from position3d_ros.segmentation.tabletop.segmenter import TabletopSegmenterConfig
 from position3d_ros.training.loop import Machines, fit
 from position3d_ros.training.open.graphs import cache_graph
 from position3d_ros.training.open.grouping import ENSEMBLE, grouping_task
+from position3d_ros.training.open.segmented_scenes import segment_scene
 from position3d_ros.training.runs import Job
 from position3d_ros.training.schedule import Schedule
 from position3d_ros.training.train import train
@@ -29,18 +35,43 @@ def test_a_short_run_can_be_served(device, tabletop, tmp_path, monkeypatch):
     assert main(["train", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "run"), *options]) == 0
     for path in SHIPPED_FOLDER.glob("*.safetensors"):
         assert (tmp_path / "run" / path.name).read_bytes() != path.read_bytes()
+    origin = read_provenance(tmp_path / "run" / "decoder.safetensors")
+    assert (origin["seed"], origin["data"]["seed"], origin["data"]["scenes"]["train"]) == (0, 3, 3)
+    assert bool(origin["commit"]) or not (SHIPPED_FOLDER.parents[2] / ".git").exists()
     grounder = Grounder(tmp_path / "run", device)
     result = grounder.ground(grounder.encode(tabletop.cloud), "the mug left of the bowl")
     assert 0 < (result.objects + result.alternatives)[0].score < 1
 
 
-def test_without_rooms_the_shipped_room_network_stays(generated, tmp_path, monkeypatch):
+def test_without_rooms_the_shipped_room_network_stays_and_a_version_1_run_goes_on(generated, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "position3d_ros.training.open.train.write_reference",
         lambda path, _: shutil.copy(SHIPPED_FOLDER / path.name, path),
     )
     train(Job("position3d-open", generated, tmp_path, 1), Machines("cpu"))
-    assert (tmp_path / ROOMS_FILE).read_bytes() == (SHIPPED_FOLDER / ROOMS_FILE).read_bytes()
+    assert (tmp_path / RoomSegmenterConfig.checkpoint).read_bytes() == (
+        SHIPPED_FOLDER / RoomSegmenterConfig.checkpoint
+    ).read_bytes()
+
+    today = json.loads((tmp_path / "run.json").read_text())
+    (tmp_path / "run.json").write_text(
+        json.dumps({name: today[name] for name in ("model", "data", "settings")} | {"version": 1})
+    )
+    (tmp_path / "calibration.json").unlink()
+    train(Job("position3d-open", generated, tmp_path, 2), Machines("cpu"))
+    assert json.loads((tmp_path / "run.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "calibration.json").read_text())["status"]["found"] == 0.6
+    assert read_tensors(tmp_path / "decoder.state")[1]["step"] == 2
+
+
+@pytest.mark.parametrize("style", [(), ("room",)], ids=["tabletop", "room"])
+def test_the_decoder_trains_on_served_candidates_whose_boxes_fit_the_true_ones(grounder, style):
+    segmented = segment_scene(make_scene(77, 1, *style), grounder.model.pool, np.random.default_rng(1))
+    iou = segmented.shared / (segmented.shared.sum(1, keepdims=True) + segmented.totals - segmented.shared)
+    candidates, things = np.nonzero(iou > 0.9)
+    assert len(things) >= 3
+    errors = np.abs(segmented.boxes[candidates, :6] - segmented.true_boxes[things, :6])
+    assert np.median(errors) < (0.03 if style else 0.003)
 
 
 def test_the_shipped_weights_are_small():
@@ -54,7 +85,7 @@ def test_training_leaves_other_folders_alone(generated, tmp_path):
 
 
 def test_a_stopped_run_ends_where_an_unbroken_one_does(generated, tmp_path):
-    cache_graph(read_scene(generated, "scene000000"), tmp_path)
+    cache_graph(read_scene(generated, "scene000000"), tmp_path, TabletopSegmenterConfig(), RoomSegmenterConfig())
     seen = []
 
     def run(name, stop_at=None):

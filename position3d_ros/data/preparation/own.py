@@ -8,13 +8,13 @@ import numpy as np
 from position3d_ros.cloud.io.files import read_fields
 from position3d_ros.cloud.io.records import colours, coordinates
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.dataset import Instance, LabelledScene, Sentence
 from position3d_ros.data.preparation.annotations import Annotations, naming, reading
 from position3d_ros.data.preparation.scannet import renumbered
 from position3d_ros.errors import DataError
 from position3d_ros.limits import MAX_POINTS, check_point_count
-from position3d_ros.models.open.up import find_up
+from position3d_ros.models.voxel.instances import find_up
+from position3d_ros.segmentation.candidates import CloudView
 
 SENTENCES_FILE = "expressions.jsonl"
 # The scalar_ ones are as CloudCompare saves them.
@@ -62,7 +62,7 @@ def read_own(folder: Path, name: str, sentences: list[Sentence], up: list[float]
     labelled = (labels >= 0) & cloud.valid().reshape(cloud.shape)
     ids, instance = np.unique(labels[labelled]), np.full(cloud.shape, -1, np.int32)
     instance[labelled] = np.searchsorted(ids, labels[labelled])
-    cloud = PointCloud(cloud.xyz, cloud.rgb, find_up(cloud, find_viewpoint(cloud)), cloud.viewpoint)
+    cloud = PointCloud(cloud.xyz, cloud.rgb, find_up(CloudView.of(cloud)), cloud.viewpoint)
     sentences = renumbered(sentences, {int(label): number for number, label in enumerate(ids)})
     return LabelledScene(name, cloud, instance, [Instance(f"object {label}", "object") for label in ids], sentences)
 

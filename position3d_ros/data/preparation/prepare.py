@@ -24,7 +24,7 @@ from position3d_ros.encoders.patch_encoder import PatchEncoder
 from position3d_ros.encoders.pretrained import fetch
 from position3d_ros.errors import CloudError, DataError, ModelError
 from position3d_ros.nn.devices import choose_device
-from position3d_ros.segmentation.scan import SuperpointRule, Superpoints, graph_superpoints
+from position3d_ros.segmentation.superpoints import SuperpointConfig, Superpoints, point_superpoints
 
 PAPERS_ENCODER = "openai/clip-vit-large-patch14-336"
 _MAX_ENCODERS = 4  # processes that each hold one, by default
@@ -106,7 +106,7 @@ def _write(job: Preparation, encoder: Path | None, item: tuple[str, list[Sentenc
 def _superpoints(scene: LabelledScene) -> np.ndarray:
     valid, index = scene.cloud.valid(), np.full(len(scene.cloud), -1, np.int32)
     points = scene.cloud.select(valid)
-    index[valid] = graph_superpoints(points.xyz - find_viewpoint(scene.cloud).position, points.rgb, SuperpointRule())
+    index[valid] = point_superpoints(points.xyz - find_viewpoint(scene.cloud).position, points.rgb, SuperpointConfig())
     return index
 
 

@@ -10,7 +10,7 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance, LabelledScene, Sentence
 from position3d_ros.data.preparation.annotations import reading
 from position3d_ros.errors import DataError
-from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.superpoints import Superpoints
 
 _ROLES = {"floor": "support", "wall": "structure", "ceiling": "structure"}
 

@@ -1,1 +1,1 @@
-"""`position3d-open`: Position3D at a small width, over segments and phrase matches."""
+"""`position3d-open` is the default model: segmenters, candidates, appearance, and a narrow Position3D decoder."""

@@ -1,4 +1,4 @@
-"""The geometry that the network reads, in units of the scene's typical object, so that a room resembles a table."""
+"""The decoder reads geometry in units of the scene's typical object, so that a room resembles a table."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _THINNEST = 0.02  # of a typical object
 _ROOM_UNIT = 1.0  # m
 
 
-class Geometry(NamedTuple):
+class LayoutFeatures(NamedTuple):
     """One scene's arrays, or a padded batch of them."""
 
     tokens: Tensor  # [N, TOKEN_FEATURES], which begin with 1 in a room, and end with the roots of the colour shares
@@ -53,7 +53,7 @@ def working_frame(layout: Layout) -> tuple[np.ndarray, float, float]:
     return np.array(origin), max(unit, 1e-3), distance
 
 
-def describe_layout(layout: Layout) -> Geometry:
+def layout_features(layout: Layout) -> LayoutFeatures:
     room, ranges = layout.room, np.linalg.norm(layout.centres, axis=1) + 1e-6
     origin, unit, distance = working_frame(layout)
     positions, sizes = (layout.centres - origin) / unit, (layout.sizes / unit).clip(_THINNEST)
@@ -87,7 +87,7 @@ def describe_layout(layout: Layout) -> Geometry:
     gazes = normalised(layout.centres[:, :2]) if room else np.tile([0.0, 1], (len(layout), 1))
     arrays = (tokens, positions, layout.extents / unit, scales, gazes, layout.facings, layout.affinity)
     tensors = [torch.from_numpy(array.astype(np.float32)) for array in arrays]
-    return Geometry._make([*tensors, torch.ones(len(layout), dtype=torch.bool)])
+    return LayoutFeatures._make([*tensors, torch.ones(len(layout), dtype=torch.bool)])
 
 
 def seen_along(offsets: Tensor, gaze: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ def seen_along(offsets: Tensor, gaze: Tensor) -> Tensor:
     return torch.stack([x * along - y * across, x * across + y * along], -1)
 
 
-def pair_features(geometry: Geometry) -> Tensor:
+def pair_features(geometry: LayoutFeatures) -> Tensor:
     """How each box of a batch lies to each other one, [B, N, N, PAIR_FEATURES]."""
 
     def difference(values: Tensor) -> Tensor:

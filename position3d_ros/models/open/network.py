@@ -1,4 +1,4 @@
-"""The trained part of `position3d-open`: a span tagger, and Position3D's modules over segments."""
+"""The decoder's network is a span tagger followed by Position3D's modules, which work on candidates."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.geometry.sampling import take
 from position3d_ros.language.phrases import CHANNELS, TAGS
-from position3d_ros.models.open.features import PAIR_FEATURES, TOKEN_FEATURES, Geometry, pair_features
+from position3d_ros.models.open.features import PAIR_FEATURES, TOKEN_FEATURES, LayoutFeatures, pair_features
 from position3d_ros.models.open.ranks import LANDMARKS, RANK_FEATURES, Landmarks, find_landmarks, rank_features
 from position3d_ros.models.position3d.attention import Attention
 from position3d_ros.models.position3d.config import Position3DConfig
@@ -43,7 +43,7 @@ class OpenConfig(Position3DConfig):
 class EncodedScene(NamedTuple):
     """What does not depend on the text."""
 
-    geometry: Geometry
+    geometry: LayoutFeatures
     tokens: Tokens
     proxies: Tokens
     pairs: Tensor
@@ -123,7 +123,7 @@ class OpenNetwork(nn.Module):
         self.query_generation = SpatialAwareQueryGeneration(config)
         self.decoder = PositionGuidedDecoder(config)
 
-    def encode(self, geometry: Geometry) -> EncodedScene:
+    def encode(self, geometry: LayoutFeatures) -> EncodedScene:
         seeds = torch.arange(geometry.valid.shape[1], device=geometry.valid.device).expand_as(geometry.valid)
         tokens = Tokens(self.token_input(geometry.tokens), geometry.positions, geometry.valid, seeds)
         pairs = pair_features(geometry).to(tokens.features.dtype)

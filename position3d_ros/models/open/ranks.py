@@ -1,4 +1,4 @@
-"""How each candidate stands among the others, once the sentence has said which things and which landmarks matter."""
+"""Rank features say how each candidate stands among the others, once the sentence has said which ones matter."""
 
 from functools import cache
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.geometry.sampling import take
-from position3d_ros.models.open.features import SCALES, Geometry, seen_along
+from position3d_ros.models.open.features import SCALES, LayoutFeatures, seen_along
 
 LANDMARKS = 4  # the channels of three anchors, and of what the view is set by
 _CHOICES = 6  # things that a landmark's name may mean
@@ -51,7 +51,7 @@ def soft_ranks(scales: Tensor, softness: Tensor, weight: Tensor) -> Tensor:
 
 
 def rank_features(
-    geometry: Geometry, seeds: Tensor, candidacy: Tensor, landmarks: Landmarks, used: Tensor, scores: Tensor
+    geometry: LayoutFeatures, seeds: Tensor, candidacy: Tensor, landmarks: Landmarks, used: Tensor, scores: Tensor
 ) -> Tensor:
     """[B, Q, RANK_FEATURES] for the queries at the tokens `seeds` [B, Q]; `candidacy` is how much each counts.
 

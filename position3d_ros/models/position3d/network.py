@@ -27,7 +27,8 @@ from position3d_ros.nn.layers import mlp
 from position3d_ros.nn.losses import focal_loss, masked_mean
 from position3d_ros.nn.sparse.grid import Grid
 from position3d_ros.nn.sparse.unet import SparseUNet
-from position3d_ros.segmentation.scan import SuperpointRule
+from position3d_ros.segmentation.superpoints import SuperpointConfig
+from position3d_ros.segmentation.surface import SurfaceConfig
 
 _TOKEN_STEP = 512
 _IMAGE_DROPOUT = 0.1  # the share of training scenes without their 2D features, so that the model answers without frames
@@ -40,9 +41,9 @@ class PublishedConfig(Position3DConfig, VoxelConfig):
     backbone_blocks: PositiveInt = 2
 
     # For clouds that bring no superpoints.
-    superpoint_threshold: NonNegativeFloat = SuperpointRule.threshold
-    superpoint_least: PositiveInt = SuperpointRule.least
-    superpoint_colour: NonNegativeFloat = SuperpointRule.colour_weight
+    superpoint_threshold: NonNegativeFloat = SuperpointConfig.threshold
+    superpoint_least: PositiveInt = SuperpointConfig.min_voxels
+    superpoint_colour: NonNegativeFloat = SuperpointConfig.colour_weight
 
     # Equation 29, and two terms that the paper leaves out.
     mask_weight: NonNegativeFloat = LossWeights.mask
@@ -57,8 +58,15 @@ class PublishedConfig(Position3DConfig, VoxelConfig):
         if self.pair_features or self.match_channels:
             raise ModelError("only position3d-open has pair_features and match_channels")
 
-    def superpoint_rule(self) -> SuperpointRule:
-        return SuperpointRule(self.voxel_size, self.superpoint_threshold, self.superpoint_least, self.superpoint_colour)
+    def superpoint_rule(self) -> SuperpointConfig:
+        return SuperpointConfig(
+            SurfaceConfig(self.voxel_size),
+            "mesh",
+            self.superpoint_threshold,
+            self.superpoint_least,
+            None,
+            self.superpoint_colour,
+        )
 
 
 class Encoded(NamedTuple):

@@ -1,1 +1,1 @@
-"""What the two papers' networks share: voxels and word pieces in, masks over tokens out."""
+"""Both papers' networks take voxels and word pieces, and give masks over tokens. This package is what they share."""

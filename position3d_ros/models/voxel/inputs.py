@@ -1,4 +1,4 @@
-"""Points to a network's input."""
+"""This module turns points into the input of a paper's network."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from position3d_ros.geometry.hashing import sorted_numbers
 from position3d_ros.geometry.voxels import group_mean
 from position3d_ros.models.voxel.network import VoxelConfig, VoxelInput
 from position3d_ros.nn.sparse.grid import MAX_CELL, pack
-from position3d_ros.segmentation.scan import Superpoints
+from position3d_ros.segmentation.superpoints import Superpoints
 
 MAX_VOXELS = 1_500_000
 

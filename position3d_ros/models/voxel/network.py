@@ -1,4 +1,4 @@
-"""The interface through which either paper's network is trained and served."""
+"""Either paper's network is trained and served through this interface."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from position3d_ros.encoders.word_encoder import Pieces, WordEncoder
 from position3d_ros.models.model import HeatMap
-from position3d_ros.segmentation.scan import SuperpointRule
+from position3d_ros.segmentation.superpoints import SuperpointConfig
 
 TEXT_FOLDER, IMAGE_FOLDER = "text_encoder", "image_encoder"  # in a run's folder
 
@@ -29,7 +29,7 @@ class VoxelConfig:
     image_width: int = 0
     negative_weight: PositiveFloat = 0.1  # of a query that is no target, in the loss on confidence
 
-    def superpoint_rule(self) -> SuperpointRule | None:
+    def superpoint_rule(self) -> SuperpointConfig | None:
         """None if the tokens are voxels."""
         return None
 

@@ -1,4 +1,4 @@
-"""The model's side of the node. It runs on the worker thread, and touches no ROS entity."""
+"""The Answerer is the model's side of the node. It runs on the worker thread, and touches no ROS entity."""
 
 import ctypes
 import gc
@@ -25,7 +25,7 @@ from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 from position3d_ros.ros.node.work_queue import Observation
 from position3d_ros.srv import GroundObject
-from position3d_ros.tracking.change import SettleDetector
+from position3d_ros.tracking.change import Delivery, SettleDetector
 from position3d_ros.tracking.watch import Watch
 
 _VISIBLE = 1.0  # s; a map's object that was seen this lately is in view
@@ -39,11 +39,11 @@ class Answerer:
         self._watch = Watch(self._grounder)
         self._watch.warm_up()
         _free_memory()
-        self._last: Observation | None = None
-        self._glanced: Observation | None = None
-        self._rest = SettleDetector()
+        self._last: Delivery | None = None
+        self._glanced: Delivery | None = None
+        self._settling = SettleDetector()
         self._world: tuple[int, str] | None = None
-        self.device = str(self._watch.grounder.device)
+        self.device = str(self._grounder.device)
 
     @property
     def device_note(self) -> str:
@@ -51,7 +51,7 @@ class Answerer:
 
     def close(self) -> None:
         """Give the model's memory back."""
-        del self._grounder, self._watch, self._last, self._glanced, self._rest
+        del self._grounder, self._watch, self._last, self._glanced, self._settling
         _free_memory()
 
     def answer(self, request: GroundObject.Request, with_surroundings: bool, observation: Observation) -> Reply:
@@ -105,18 +105,18 @@ class Answerer:
     def look_ahead(self, observation: Observation) -> tuple[bool, float]:
         """Encode the scene if it has just come to rest. Says whether it is changing, and how long that took to see."""
         began, (received, placement, _), last = time.monotonic(), observation, self._glanced
-        if last and _same_moment(last, observation):
-            if not self._rest.changing:
+        if (delivery := _delivery(observation)).repeats(last):
+            if not self._settling.changing:
                 return False, 0.0
         elif not last or last.epoch != observation.epoch:
-            self._rest = SettleDetector()
-        seen, self._glanced = received.decode(self._settings.now.max_points), observation
+            self._settling = SettleDetector()
+        seen, self._glanced = received.decode(self._settings.now.max_points), delivery
         cloud = seen.cloud if isinstance(seen, FusedMap) else placement.bounds.crop(seen)
-        settled, cost = self._rest.has_settled(_observed(cloud, placement)), time.monotonic() - began
+        settled, cost = self._settling.has_settled(_observed(cloud, placement)), time.monotonic() - began
         if settled:
             with self._seeing(observation):
-                self._watch.grounder.model.complete(self._watch.scene)
-        return self._rest.changing, cost
+                self._watch.prepare()
+        return self._settling.changing, cost
 
     @contextmanager
     def _seeing(self, observation: Observation) -> Iterator[None]:
@@ -132,7 +132,7 @@ class Answerer:
 
     def _see(self, observation: Observation) -> None:
         now, watch, (received, placement, epoch) = self._settings.now, self._watch, observation
-        watch.max_object_age, watch.grounder.max_points, watch.grounder.max_characters = (
+        watch.max_object_age, self._grounder.max_points, self._grounder.max_characters = (
             now.max_object_age,
             now.max_points,
             now.max_characters,
@@ -141,14 +141,14 @@ class Answerer:
             self._world, self._last = (epoch, placement.world_frame), None
             watch.reset()
         last, self._last = self._last, None
-        if not (last and _same_moment(last, observation)):
+        if not (delivery := _delivery(observation)).repeats(last):
             seen = received.decode(now.max_points)
             if isinstance(seen, FusedMap):
                 seen = replace(seen, cloud=_placed(seen.cloud, placement))
             else:
                 seen = _placed(seen, placement)
             watch.see(seen, received.stamp, placement.to_world, placement.bounds)
-        self._last = observation
+        self._last = delivery
 
 
 def _free_memory() -> None:
@@ -157,15 +157,9 @@ def _free_memory() -> None:
     ctypes.CDLL(None).malloc_trim(0)  # glibc keeps what is freed, and loading frees hundreds of megabytes
 
 
-def _same_moment(first: Observation, second: Observation) -> bool:
-    """The same cloud. A latched map must also be placed as before, since the robot moves in it."""
-    if first.received.decode is not second.received.decode or first.epoch != second.epoch:
-        return False
-    before, now = first.placement, second.placement
-    unbounded = now.bounds.workspace is None and not now.bounds.robot
-    return not second.received.latched or (
-        unbounded and np.array_equal(np.asarray(before.observer), np.asarray(now.observer))
-    )
+def _delivery(observation: Observation) -> Delivery:
+    received, placement, epoch = observation
+    return Delivery(received.decode, epoch, received.latched, placement.observer, placement.bounds)
 
 
 def _placed(cloud: PointCloud, placement: Placement) -> PointCloud:

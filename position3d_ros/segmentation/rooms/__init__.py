@@ -1,1 +1,1 @@
-"""Fused rooms: no one viewpoint, no pictures, and things too large for a tabletop's grouping."""
+"""This package segments a fused room, whose things are too large for the tabletop segmenter."""

@@ -1,4 +1,4 @@
-"""A small sparse U-Net under the grouping network: which of a room's superpoints are one thing, and what it is."""
+"""The room network says which superpoints are one thing, and what it is. A sparse U-Net feeds its graph network."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -96,7 +96,7 @@ class RoomNetwork(nn.Module):
         states, edges = self.grouping.states(
             graph._replace(nodes=nodes, edges=torch.cat([graph.edges, _lengths(discord)], 1))
         )
-        same, roles = self.grouping.verdicts(graph, states, edges)
+        same, roles = self.grouping.heads(graph, states, edges)
         return RoomOutput(same, roles, offsets, self.meaning(torch.cat([states, features], 1)))
 
     @torch.inference_mode()

@@ -1,4 +1,4 @@
-"""Which way is up in a room. A map may have z up, or y, or the tilt of the camera that began it."""
+"""This module finds which way is up in a room. A map may have z up, or y, or the tilt of its first camera."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from position3d_ros.segmentation.layout import ROLES
 from position3d_ros.segmentation.rooms.frame import room_frame
 from position3d_ros.segmentation.rooms.graph import build_room_graph
 from position3d_ros.segmentation.rooms.network import RoomNetwork, room_input
+from position3d_ros.segmentation.superpoints import SuperpointConfig
 
 _SAMPLES = 25_000
 _FLAT = 0.03  # m
@@ -26,8 +27,8 @@ def level_axes(up: np.ndarray) -> np.ndarray:
     return np.stack([first, np.cross(up, first), up])
 
 
-def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
-    """Stood on each of its six sides in turn: the network sees most floor, with least doubt, on the right one."""
+def room_up(cloud: PointCloud, network: RoomNetwork, config: SuperpointConfig) -> np.ndarray:
+    """Stand the room on each of its six sides. On the right one, the network sees most floor with least doubt."""
     valid = np.flatnonzero(cloud.valid())
     points = cloud.select(np.random.default_rng(0).choice(valid, min(len(valid), _SAMPLES), replace=False))
     xyz = (points.xyz - np.median(points.xyz, axis=0)).astype(np.float32)
@@ -38,7 +39,7 @@ def room_up(cloud: PointCloud, network: RoomNetwork) -> np.ndarray:
         ups.insert(0, np.array([0.0, 0, 1]))
     for axes in map(level_axes, ups):
         surface, graph, node = build_room_graph(
-            xyz @ axes.T.astype(np.float32), points.rgb, operators_on(network.device)
+            xyz @ axes.T.astype(np.float32), points.rgb, config, operators_on(network.device)
         )
         same, roles, _ = network.predict(room_input(surface.xyz, surface.normals, surface.rgb, node, graph))
         doubt = 0.01 + np.sum(same * (1 - same)) / max(len(same), 1)

@@ -1,4 +1,4 @@
-"""Examples for the decoder: a scene's imperfect segments, seen from a new side, renamed, recoloured and described.
+"""Augmentation shows a scene's imperfect segments from a new side, and renames, recolours and describes them.
 
 The decoder never sees appearance, so any thing can take any name. A few thousand scenes give millions of examples.
 """
@@ -20,7 +20,7 @@ from position3d_ros.data.generator.paint import shade
 from position3d_ros.data.generator.rooms.kinds import NAMES
 from position3d_ros.geometry.boxes import yaw_rotation
 from position3d_ros.segmentation.layout import ROLES, Layout
-from position3d_ros.training.open.segmented_scenes import Stage
+from position3d_ros.training.open.segmented_scenes import SegmentedScene
 
 MAX_TOKENS = 64  # more would only slow a batch down
 _MAX_CHARACTERS = 180
@@ -41,44 +41,46 @@ class AugmentedScene:
     labels: list[str] | None  # if these are a detector's boxes
 
 
-def augment_scene(stage: Stage, rng: random.Random, count: int, labelled: bool) -> AugmentedScene | None:
-    """`count` sentences on one new version of the stage; None if it offers too little to speak of."""
+def augment_scene(segmented: SegmentedScene, rng: random.Random, count: int, labelled: bool) -> AugmentedScene | None:
+    """Make `count` sentences on one new version of the scene; None if it offers too little to speak of."""
     if not labelled:  # a real scan comes apart more than a generated one
         splits, scraps = (
             (rng.uniform(0, 0.35), rng.randint(0, 14))
-            if stage.room
+            if segmented.room
             else (rng.choice([0, 0, 0.1]), rng.choice([0, 0, 0, 1, 3]))
         )
         draws = np.random.default_rng(rng.getrandbits(32))
-        stage = stage.most_salient(MAX_TOKENS * 3 // 4).broken(draws, splits, scraps).most_salient(MAX_TOKENS)
+        segmented = segmented.most_salient(MAX_TOKENS * 3 // 4).broken(draws, splits, scraps).most_salient(MAX_TOKENS)
     # A detector knows only some of the small things.
-    least = _MIN_VOXELS * (rng.choice([1, 2, 4]) if labelled and stage.room else 1)
-    kept = np.flatnonzero((stage.totals >= least) | (np.arange(len(stage.totals)) == 0))
+    least = _MIN_VOXELS * (rng.choice([1, 2, 4]) if labelled and segmented.room else 1)
+    kept = np.flatnonzero((segmented.totals >= least) | (np.arange(len(segmented.totals)) == 0))
     number = {old: new for new, old in enumerate(kept.tolist())} | {-1: -1}
-    instances = [replace(stage.instances[i], rests_on=number.get(stage.instances[i].rests_on, 0)) for i in kept]
-    instances, aliases = _rename_furniture(instances, rng) if stage.room else (_rename(instances, rng), None)
+    instances = [replace(segmented.instances[i], rests_on=number.get(segmented.instances[i].rests_on, 0)) for i in kept]
+    instances, aliases = _rename_furniture(instances, rng) if segmented.room else (_rename(instances, rng), None)
     accents = rng.choices([*COLOUR_NAMES, "white", "white", "black"], k=len(instances))
-    palette = _palettes(rng, instances, accents, stage.room, labelled)
-    true_boxes, boxes = _move(stage, rng)
+    palette = _palettes(rng, instances, accents, segmented.room, labelled)
+    true_boxes, boxes = _move(segmented, rng)
     roles = np.eye(len(ROLES))[[ROLES.index(thing.role) for thing in instances]]
-    facts, labels = Facts(_layout(true_boxes[kept], palette, roles, stage.room), instances), None
+    facts, labels = Facts(_layout(true_boxes[kept], palette, roles, segmented.room), instances), None
     if labelled:
         shell = rng.random() < 0.3
-        shown = [i for i, thing in enumerate(instances) if thing.rests_on >= 0 or (shell and (i == 0 or stage.room))]
+        shown = [
+            i for i, thing in enumerate(instances) if thing.rests_on >= 0 or (shell and (i == 0 or segmented.room))
+        ]
         if len(shown) > MAX_TOKENS:
             return None
         purity = coverage = np.eye(len(instances))[shown]
-        layout = _layout(true_boxes[kept][shown], palette[shown], np.eye(len(ROLES))[[0] * len(shown)], stage.room)
+        layout = _layout(true_boxes[kept][shown], palette[shown], np.eye(len(ROLES))[[0] * len(shown)], segmented.room)
         plurals = {
             name: vocabulary.plural(name) for name in sorted({thing.name for thing in instances}) if rng.random() < 0.06
         }
         labels = [plurals.get(instances[i].name, instances[i].name) for i in shown]
     else:
-        shared = stage.shared[:, kept]
-        purity, coverage = shared / stage.shared.sum(1, keepdims=True), shared / stage.totals[kept].clip(1)
-        layout = _layout(boxes, purity @ palette, stage.roles, stage.room)
-        layout = replace(layout, affinity=_doubted(stage, rng), remoteness=stage.remoteness)
-        if not stage.room and rng.random() < _CLUTTERED_SHARE:
+        shared = segmented.shared[:, kept]
+        purity, coverage = shared / segmented.shared.sum(1, keepdims=True), shared / segmented.totals[kept].clip(1)
+        layout = _layout(boxes, purity @ palette, segmented.roles, segmented.room)
+        layout = replace(layout, affinity=_doubted(segmented, rng), remoteness=segmented.remoteness)
+        if not segmented.room and rng.random() < _CLUTTERED_SHARE:
             layout = _with_background(layout, rng)
             purity, coverage = (np.pad(x, ((0, len(layout) - len(x)), (0, 0))) for x in (purity, coverage))
     if rng.random() < 0.04:
@@ -96,11 +98,11 @@ def _layout(boxes: np.ndarray, colours: np.ndarray, roles: np.ndarray, room: boo
     return Layout(centres, sizes, extents, colours, roles, np.zeros((len(boxes),) * 2), np.zeros(len(boxes)), room)
 
 
-def _doubted(stage: Stage, rng: random.Random) -> np.ndarray:
+def _doubted(segmented: SegmentedScene, rng: random.Random) -> np.ndarray:
     """The affinities, with some false ones: on a real cloud the grouping is less sure of what it parts."""
-    draws = np.triu(np.random.default_rng(rng.getrandbits(32)).random(stage.affinity.shape))
+    draws = np.triu(np.random.default_rng(rng.getrandbits(32)).random(segmented.affinity.shape))
     draws += draws.T
-    return np.where((stage.affinity > 0) & (draws < 0.2), 3.2 * draws, stage.affinity.clip(max=0.75))
+    return np.where((segmented.affinity > 0) & (draws < 0.2), 3.2 * draws, segmented.affinity.clip(max=0.75))
 
 
 def _with_background(layout: Layout, rng: random.Random) -> Layout:
@@ -224,19 +226,19 @@ def _palettes(
     return own + draws.choice([0, 0.6, 0.9], (count, 1)) * (own[[looks.index(look) for look in looks]] - own)
 
 
-def _move(stage: Stage, rng: random.Random) -> tuple[np.ndarray, np.ndarray]:
+def _move(segmented: SegmentedScene, rng: random.Random) -> tuple[np.ndarray, np.ndarray]:
     """Walk the viewer around the table or through the room, and perhaps mirror everything."""
     mirror = rng.choice([-1, 1])
-    if stage.room:
+    if segmented.room:
         yaw, pivot = rng.randrange(4) * np.pi / 2 + rng.gauss(0, rng.choice([0.02, 0.02, 0.02, 0.3])), np.zeros(3)
         shift = np.array([rng.gauss(0, 1), rng.gauss(0, 1), rng.gauss(0, 0.4)]) * rng.choice([0.1, 0.1, 0.3, 1])
     else:
-        placed = [i for i, thing in enumerate(stage.instances) if thing.rests_on >= 0 and stage.totals[i]]
-        yaw, pivot = rng.gauss(0, 0.6), np.median(stage.true_boxes[placed, :3], axis=0) if placed else np.zeros(3)
+        placed = [i for i, thing in enumerate(segmented.instances) if thing.rests_on >= 0 and segmented.totals[i]]
+        yaw, pivot = rng.gauss(0, 0.6), np.median(segmented.true_boxes[placed, :3], axis=0) if placed else np.zeros(3)
         shift = pivot * rng.uniform(0.85, 1.3) + [rng.gauss(0, 0.08), 0, 0]
     rotation, scale = yaw_rotation(yaw) @ np.diag([mirror, 1, 1]), rng.uniform(0.88, 1.12)
     true_boxes, boxes = (
         np.column_stack([scale * (b[:, :3] - pivot) @ rotation.T + shift, scale * b[:, 3:6], mirror * b[:, 6] + yaw])
-        for b in (stage.true_boxes, stage.boxes)
+        for b in (segmented.true_boxes, segmented.boxes)
     )
     return true_boxes, boxes

@@ -1,4 +1,4 @@
-"""Batches for the decoder: several sentences on each of some retold scenes."""
+"""A batch for the decoder has several sentences on each of some augmented scenes."""
 
 import random
 from itertools import islice
@@ -15,9 +15,9 @@ from position3d_ros.data.dataset import Sentence
 from position3d_ros.encoders.text_encoder import Pieces, TextEncoder
 from position3d_ros.errors import DataError
 from position3d_ros.language.phrases import CHANNELS, Span, channels_of, fill_channels, mark_words
-from position3d_ros.models.open.features import Geometry, describe_layout
+from position3d_ros.models.open.features import LayoutFeatures, layout_features
 from position3d_ros.training.open.augmentation import AugmentedScene, augment_scene
-from position3d_ros.training.open.segmented_scenes import Stage
+from position3d_ros.training.open.segmented_scenes import SegmentedScene
 from position3d_ros.training.open.simulated_matches import simulate_matches
 
 SENTENCES = 12  # on each scene
@@ -36,7 +36,7 @@ class Labels(NamedTuple):
 class Batch(NamedTuple):
     """L scenes of N tokens, and B = L * SENTENCES sentences."""
 
-    geometry: Geometry
+    geometry: LayoutFeatures
     owner: Tensor  # [L, N], the thing that a token is part of
     pieces: Pieces
     tags: Tensor  # [B, T]
@@ -49,19 +49,28 @@ class Batch(NamedTuple):
     number: Tensor  # [B], of things asked for, as the network counts them
 
 
-def make_batch(stages: list[Stage], encoder: TextEncoder, scenes: int, number: int) -> Batch:
+def make_batch(segmented_scenes: list[SegmentedScene], encoder: TextEncoder, scenes: int, number: int) -> Batch:
     rng, draws = random.Random(number), np.random.default_rng([2, number])
-    kinds = [[stage for stage in stages if stage.room == room] or stages for room in (False, True)]
+    kinds = [
+        [segmented for segmented in segmented_scenes if segmented.room == room] or segmented_scenes
+        for room in (False, True)
+    ]
     chosen = (rng.choice(kinds[rng.random() < _ROOM_SHARE]) for _ in range(20 * scenes))
-    told = (augment_scene(stage, rng, SENTENCES, rng.random() < _LABELLED_SHARES[stage.room]) for stage in chosen)
-    augmented_scenes = list(islice(filter(None, told), scenes))
+    drawn = (
+        augment_scene(segmented, rng, SENTENCES, rng.random() < _LABELLED_SHARES[segmented.room])
+        for segmented in chosen
+    )
+    augmented_scenes = list(islice(filter(None, drawn), scenes))
     if not augmented_scenes:
         raise DataError("the scenes show too few objects to make sentences about")
     sentences = [sentence for augmented in augmented_scenes for sentence in augmented.sentences]
     size = max(len(augmented.layout) for augmented in augmented_scenes)
-    columns = zip(*(describe_layout(augmented.layout) for augmented in augmented_scenes), strict=True)
-    geometry = Geometry(
-        *(_pad(list(rows), size * (name == "affinity")) for name, rows in zip(Geometry._fields, columns, strict=True))
+    columns = zip(*(layout_features(augmented.layout) for augmented in augmented_scenes), strict=True)
+    geometry = LayoutFeatures(
+        *(
+            _pad(list(rows), size * (name == "affinity"))
+            for name, rows in zip(LayoutFeatures._fields, columns, strict=True)
+        )
     )
     pieces, offsets, _ = encoder.split([sentence.text for sentence in sentences])
     marked = [mark_words(_spans(sentence), own) for sentence, own in zip(sentences, offsets, strict=True)]

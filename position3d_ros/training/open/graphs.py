@@ -1,4 +1,4 @@
-"""Labelled superpoint graphs, worked out once for each scene and kept in the run's folder."""
+"""Each scene's labelled superpoint graph is worked out once, and kept in the run's folder."""
 
 import json
 from dataclasses import asdict, dataclass, fields
@@ -9,11 +9,14 @@ import numpy as np
 
 from position3d_ros.data.dataset import Instance, LabelledScene
 from position3d_ros.errors import DataError
+from position3d_ros.geometry.operators import COMPILED
 from position3d_ros.geometry.voxels import overlap
-from position3d_ros.segmentation.graph import Graph, build_graph
+from position3d_ros.segmentation.graph import Graph
 from position3d_ros.segmentation.layout import ROLES
 from position3d_ros.segmentation.rooms.graph import build_room_graph
-from position3d_ros.segmentation.surface import build_surface
+from position3d_ros.segmentation.rooms.segmenter import RoomSegmenterConfig
+from position3d_ros.segmentation.tabletop.graph import build_graph
+from position3d_ros.segmentation.tabletop.segmenter import TabletopSegmenterConfig, tabletop_surface
 
 _COLOURLESS_SHARE = 0.06
 
@@ -42,7 +45,9 @@ class LabelledGraph:
         return np.array([ROLES.index(instance.role) for instance in self.instances])[self.instance]
 
 
-def cache_graph(scene: LabelledScene, cache: Path) -> None:
+def cache_graph(
+    scene: LabelledScene, cache: Path, tabletops: TabletopSegmenterConfig, rooms: RoomSegmenterConfig
+) -> None:
     """Build the graph of one scene, sometimes without colour, and for a tabletop at a random scale."""
     path, rng = cache / f"{scene.name}.npz", np.random.default_rng(list(scene.name.encode()))
     valid = scene.cloud.valid() & (scene.instance.ravel() >= 0)
@@ -50,7 +55,7 @@ def cache_graph(scene: LabelledScene, cache: Path) -> None:
     rgb = None if rng.random() < _COLOURLESS_SHARE else points.rgb
     arrays: dict[str, Any] = {"up": points.up, "instances": json.dumps([asdict(i) for i in scene.instances]).encode()}
     if scene.is_room:
-        surface, graph, node = build_room_graph(points.xyz, rgb)
+        surface, graph, node = build_room_graph(points.xyz, rgb, rooms.superpoints, COMPILED)
         voxels = surface.xyz.astype(np.float32), surface.normals.astype(np.float32), surface.rgb.astype(np.uint8)
         arrays |= {
             f"points_{name}": values for name, values in Points(*voxels, node.astype(np.int32))._asdict().items()
@@ -58,10 +63,15 @@ def cache_graph(scene: LabelledScene, cache: Path) -> None:
     elif points.up is None or points.viewpoint is None:
         raise DataError(f"scene {scene.name} needs `up` and `viewpoint` to be trained on")
     else:
-        surface = build_surface((points.xyz - points.viewpoint) * rng.uniform(0.85, 1.25), rgb)
-        graph, node = build_graph(surface)
+        surface = tabletop_surface((points.xyz - points.viewpoint) * rng.uniform(0.85, 1.25), rgb, tabletops, COMPILED)
+        graph, node = build_graph(surface, tabletops.superpoints, COMPILED)
     shared = overlap(node[surface.point_voxel], scene.instance.ravel()[valid], len(graph.nodes), len(scene.instances))
     arrays |= asdict(graph) | {"instance": shared.argmax(1), "purity": shared.max(1) / shared.sum(1)}
+    save_arrays(path, arrays)
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """The file appears whole, or not at all."""
     with path.with_suffix(".partial").open("wb") as file:
         np.savez(file, **arrays)
     path.with_suffix(".partial").replace(path)

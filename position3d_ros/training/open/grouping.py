@@ -1,4 +1,4 @@
-"""What the grouping network learns from."""
+"""This is the training task of a tabletop's grouping network."""
 
 from functools import partial
 from pathlib import Path
@@ -10,16 +10,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.geometry.neighbours import unit
-from position3d_ros.segmentation.graph import HUE, Graph
+from position3d_ros.segmentation.graph import Graph
 from position3d_ros.segmentation.grouping import GraphInput, GroupingConfig, GroupingNetwork, graph_input, stack_graphs
 from position3d_ros.segmentation.layout import ROLES
+from position3d_ros.segmentation.tabletop.graph import HUE
 from position3d_ros.training.loop import TrainingTask
 from position3d_ros.training.open.graphs import LabelledGraph, read_graph
 from position3d_ros.training.schedule import Schedule
 
 
 class EnsembleMember(NamedTuple):
-    """One of the networks whose verdicts are averaged. They err differently, since each has scenes of its own."""
+    """This is one of the networks whose predictions are averaged. Each has scenes of its own."""
 
     config: GroupingConfig
     schedule: Schedule

@@ -1,4 +1,4 @@
-"""What the room network learns from."""
+"""This is the training task of the room network."""
 
 import random
 from functools import partial

@@ -1,27 +1,25 @@
-"""A scene as the decoder's examples need it: its true things beside the imperfect segments that the networks find."""
+"""The decoder trains on the candidates that serving would give it, set beside each scene's true things."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from position3d_ros.cloud.viewpoint import Viewpoint
-from position3d_ros.data.dataset import Instance
-from position3d_ros.geometry.boxes import upright_box
-from position3d_ros.geometry.neighbours import unit
-from position3d_ros.geometry.voxels import group_members, group_sum
-from position3d_ros.segmentation.clustering import find_segments, remoteness
-from position3d_ros.segmentation.grouping import GroupingNetwork
-from position3d_ros.segmentation.rooms.frame import room_frame
-from position3d_ros.segmentation.rooms.network import RoomNetwork, room_input
-from position3d_ros.training.open.graphs import LabelledGraph
-from position3d_ros.training.open.grouping import shift_features
+from position3d_ros.calibration import Cuts
+from position3d_ros.data.dataset import Instance, LabelledScene
+from position3d_ros.geometry.boxes import Box
+from position3d_ros.geometry.voxels import group_mean, overlap
+from position3d_ros.segmentation.box_fitting import BoxFitConfig, fit_boxes
+from position3d_ros.segmentation.candidates import CloudView
+from position3d_ros.segmentation.pool import CandidatePool
+from position3d_ros.stopwatch import Stopwatch
 
+_TABLETOP_NOISE, _ROOM_NOISE = 0.001, 0.008  # m, at most
 _CUTS = (0.35, 0.5, 0.65, 0.65, 0.75, 0.85, 0.92)  # other cuts split and merge, as a real sensor makes the grouping do
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """In the viewer's frame. A box is a row of its centre, its size and its yaw."""
+class SegmentedScene:
+    """It is in the view's frame. A box is a row of its centre, its size and its yaw."""
 
     room: bool
     instances: list[Instance]
@@ -33,8 +31,8 @@ class Stage:
     shared: np.ndarray  # [S, I], voxels
     totals: np.ndarray  # [I], voxels
 
-    def broken(self, rng: np.random.Generator, splits: float, scraps: int) -> "Stage":
-        """With the share `splits` of the segments cut in two, and with `scraps` of nothing beside some."""
+    def broken(self, rng: np.random.Generator, splits: float, scraps: int) -> "SegmentedScene":
+        """Cut the share `splits` of the segments in two, and put `scraps` of nothing beside some."""
         count = len(self.boxes)
         cut, littered = np.flatnonzero(rng.random(count) < splits), rng.integers(count, size=scraps)
         source = np.concatenate([np.arange(count), cut, littered])
@@ -63,46 +61,47 @@ class Stage:
             self, boxes=boxes, roles=roles, affinity=affinity, remoteness=self.remoteness[source], shared=shared
         )
 
-    def most_salient(self, count: int) -> "Stage":
+    def most_salient(self, count: int) -> "SegmentedScene":
         cut = {name: getattr(self, name)[:count] for name in ("boxes", "roles", "remoteness", "shared")}
         return replace(self, affinity=self.affinity[:count, :count], **cut)
 
 
-def build_stage(scene: LabelledGraph, network: GroupingNetwork | RoomNetwork, rng: np.random.Generator) -> Stage:
-    """The network has learned this scene, so it is shown a poorer copy."""
-    graph = scene.graph
-    shift_features(graph, rng)
-    if isinstance(network, RoomNetwork):
-        assert scene.points
-        step = rng.integers(1, 3)
-        xyz, normals, rgb, node = (values[::step] for values in scene.points)
-        same, roles, _ = network.predict(room_input(xyz + rng.normal(0, 0.012, xyz.shape), normals, rgb, node, graph))
-        segments = find_segments(graph, same, roles, rng.choice(_CUTS), room=True, every=False)
-        (origin, axes), gaps = room_frame(xyz), np.zeros(len(segments))
-    else:
-        segments = find_segments(graph, *network.predict(graph, scene.up), rng.choice(_CUTS), every=False)
-        origin, gaps = np.zeros(3), remoteness(graph, segments, scene.up)
-        axes = Viewpoint(origin, unit(graph.voxels @ unit(graph.centres))).level_axes(scene.up)
-    # Four points stand for each superpoint: the ends of its two long axes.
-    variances, directions = np.linalg.eigh(graph.spreads)
-    arms = (directions * np.sqrt(3 * variances.clip(0))[:, None]).transpose(0, 2, 1)[:, 1:]
-    points = (graph.centres[:, None] + np.concatenate([arms, -arms], 1) - origin) @ axes.T
+def segment_scene(scene: LabelledScene, pool: CandidatePool, rng: np.random.Generator) -> SegmentedScene:
+    """Keep the salient candidates. The networks have learned this scene, so they are shown a noisier copy."""
+    cloud, room, cut = scene.cloud, scene.is_room, float(rng.choice(_CUTS))
+    noise = rng.normal(0, rng.uniform(0, _ROOM_NOISE if room else _TABLETOP_NOISE), cloud.xyz.shape)
+    xyz = np.where(cloud.valid().reshape(*cloud.shape, 1), cloud.xyz + noise.astype(cloud.xyz.dtype), np.nan)
+    view = CloudView.of(cloud.replaced(xyz=xyz, viewpoint=None if room else cloud.viewpoint))
+    found = pool.propose(view, Cuts(cut, cut), Stopwatch(), "room" if room else "tabletop")
+    assert found.surface
+    surface, count, things = found.surface, found.salient, len(scene.instances)
 
-    def boxes(group: np.ndarray, count: int) -> np.ndarray:
-        members = group_members(group, count)
-        found = [upright_box(points[nodes].reshape(-1, 3) if len(nodes) else np.zeros((1, 3))) for nodes in members]
-        return np.array([[*box.center, *box.size, np.arctan2(*box.rotation[1::-1, 0])] for box in found])
+    # The true things get their boxes as the candidates do, from the voxels that they have most of.
+    votes = overlap(surface.point_voxel, scene.instance.ravel()[view.valid], len(surface.xyz), things)
+    voxel_thing = np.where(votes.any(1), votes.argmax(1), -1)
+    totals = np.bincount(voxel_thing + 1, minlength=things + 1)[1:]
+    points = (view.cloud.select(view.valid).xyz - found.frame.origin) @ found.frame.axes.T
+    upright = replace(surface, xyz=group_mean(points, surface.point_voxel, len(surface.xyz)) / surface.scale)
+    seen, true_boxes = np.append(np.cumsum(totals > 0) - 1, -1)[voxel_thing], np.zeros((things, 7))
+    config = BoxFitConfig(sparse=None) if room else BoxFitConfig()
+    true_boxes[totals > 0] = _rows(fit_boxes(upright, np.eye(3), seen, np.zeros(seen.max() + 1, bool), config)[1])
 
-    voxels = np.eye(len(scene.instances))[scene.instance] * graph.voxels[:, None]
-    kept = segments.node_segment >= 0
-    return Stage(
-        scene.points is not None,
+    point_voxel = view.per_point(surface.point_voxel)
+    owners = (voxel_thing[np.unique(point_voxel[found.masks[i]])] for i in range(count))
+    # A voxel of no thing counts for the first, which is the floor or the table.
+    shared = np.array([np.bincount(own.clip(0), minlength=things) for own in owners], float)
+    return SegmentedScene(
+        room,
         scene.instances,
-        boxes(scene.instance, len(scene.instances)),
-        boxes(segments.node_segment, len(segments)),
-        segments.roles,
-        segments.affinity,
-        gaps,
-        group_sum(voxels[kept], segments.node_segment[kept], len(segments)),
-        voxels.sum(0),
+        true_boxes,
+        _rows(found.boxes_in_view[:count]),
+        found.roles[:count],
+        found.affinity[:count, :count],
+        found.remoteness[:count],
+        shared,
+        totals,
     )
+
+
+def _rows(boxes: list[Box]) -> np.ndarray:
+    return np.array([[*box.center, *box.size, np.arctan2(*box.rotation[1::-1, 0])] for box in boxes]).reshape(-1, 7)

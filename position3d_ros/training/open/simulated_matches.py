@@ -1,4 +1,4 @@
-"""Matches as the image encoder and the room network would give them, faults included, without running either."""
+"""These matches imitate the image encoder's and the room network's, faults included, without running either."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from position3d_ros.data.dataset import Phrase
 from position3d_ros.training.open.augmentation import AugmentedScene
 
 
-class _Source(NamedTuple):
+class _ErrorProfile(NamedTuple):
     """The mean logits of a phrase against a whole, well-seen thing, and how often the source errs."""
 
     fits: float
@@ -21,8 +21,8 @@ class _Source(NamedTuple):
     noise: tuple[float, float]
 
 
-_CROPS = _Source(2.0, (1.5, 5.0), -3.0, -2.0, -5.5, 0.12, 0.02, (0.8, 1.9))
-_ROOMS = _Source(1.5, (0.0, 2.5), -5.0, -1.8, -5.5, 0.05, 0.22, (1.2, 2.2))
+_CROPS = _ErrorProfile(2.0, (1.5, 5.0), -3.0, -2.0, -5.5, 0.12, 0.02, (0.8, 1.9))
+_ROOMS = _ErrorProfile(1.5, (0.0, 2.5), -5.0, -1.8, -5.5, 0.05, 0.22, (1.2, 2.2))
 
 
 def simulate_matches(augmented: AugmentedScene, phrases: list[Phrase], rng: np.random.Generator) -> np.ndarray:

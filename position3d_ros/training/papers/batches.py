@@ -16,7 +16,7 @@ from position3d_ros.errors import DataError
 from position3d_ros.geometry.voxels import group_mean, overlap
 from position3d_ros.models.voxel.inputs import colours_of, voxelised, within_reach
 from position3d_ros.models.voxel.network import Truth, VoxelConfig, VoxelInput
-from position3d_ros.segmentation.scan import Superpoints, graph_superpoints
+from position3d_ros.segmentation.superpoints import Superpoints, point_superpoints
 from position3d_ros.training.papers.augmentation import Augmented, augment
 from position3d_ros.training.papers.recipes import Recipe
 
@@ -113,7 +113,7 @@ class Batches:
             superpoints = scene.superpoints.select(valid)
             superpoints = superpoints if self.config.image_width else Superpoints(superpoints.index)
         elif rule:
-            superpoints = Superpoints(graph_superpoints(xyz, points.rgb, rule).astype(np.int32))
+            superpoints = Superpoints(point_superpoints(xyz, points.rgb, rule).astype(np.int32))
         if self.config.image_width and (superpoints is None or superpoints.image_features is None):
             raise DataError(f"scene {name} in {self.data} lacks its 2D features; remove it and prepare it again")
         instance = scene.instance.ravel()[valid]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from position3d_ros.calibration import Calibration
 from position3d_ros.encoders.patch_encoder import copy_patch_encoder
 from position3d_ros.encoders.word_encoder import copy_word_encoder
 from position3d_ros.errors import DataError, ModelError
@@ -30,7 +31,7 @@ def train_paper(job: Job, config: VoxelConfig, recipe: Recipe, machines: Machine
         raise DataError(f"{job.data} holds no sentences to train on")
     if recipe.backbone_rate is None:
         recipe = replace(recipe, backbone_rate=_PRETRAINED_RATE if job.backbone else 1.0)
-    with open_run(job, describe_run(config, recipe)):
+    with open_run(job, describe_run(config, recipe), Calibration()):
         made_once(job.run / TEXT_FOLDER, partial(copy_word_encoder, config.text_encoder, config.text_layers))
         if config.image_width:
             made_once(job.run / IMAGE_FOLDER, partial(copy_patch_encoder, config.image_encoder))
@@ -45,7 +46,7 @@ def train_paper(job: Job, config: VoxelConfig, recipe: Recipe, machines: Machine
     per_step = machines.batches_each(recipe) * machines.processes
     recipe = replace(recipe, steps=recipe.steps or math.ceil(recipe.epochs * len(batches) / per_step))
     task = TrainingTask(network, batches, partial(paper_terms, network), checks, len(checks))
-    fit(task, job.limited(recipe), machines, job.run / NETWORK_FILE)
+    fit(task, job.limited(recipe), machines, job.run / NETWORK_FILE, job.data_description)
 
 
 def paper_terms(network: VoxelNetwork, batch: Batch) -> dict[str, Tensor]:

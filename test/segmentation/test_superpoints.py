@@ -3,12 +3,15 @@ import numpy as np
 from position3d_ros.data.dataset import read_scene
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.segmentation.box_fitting import resting_box
-from position3d_ros.segmentation.scan import SuperpointRule, graph_superpoints
+from position3d_ros.segmentation.superpoints import SuperpointConfig, point_superpoints
+from position3d_ros.segmentation.surface import SurfaceConfig
 
 
 def test_superpoints_keep_to_one_object(plain):
     scene = read_scene(plain, "scene000000")
-    index = graph_superpoints(scene.cloud.xyz - scene.cloud.viewpoint, scene.cloud.rgb, SuperpointRule(0.01))
+    index = point_superpoints(
+        scene.cloud.xyz - scene.cloud.viewpoint, scene.cloud.rgb, SuperpointConfig(SurfaceConfig(0.01))
+    )
     shared = overlap(index, scene.instance, index.max() + 1, len(scene.instances))
     assert len(scene.instances) <= len(shared) < 300
     assert shared.sum(1).all()

@@ -1,0 +1,78 @@
+"""A run's calibration holds the few numbers that are fitted to real scenes, and are not learned in training.
+
+Each run keeps its own in `calibration.json`. The defaults are what a new run starts with.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class StatusThresholds:
+    """These turn any model's scores into a status."""
+
+    found: Probability = 0.6  # the least score that an arm may act on
+    fits: Probability = 0.33  # if the best and its rivals together fall short of this, nothing fits
+    rival_ratio: Probability = 0.4  # a second candidate with this share of the best one's score is as good
+    member: Probability = 0.5  # the least for one of several objects
+    counted: Probability = 0.25  # the least for one of a stated number of objects
+
+
+@dataclass(frozen=True)
+class Cuts:
+    """Two groups of superpoints stay apart if the probabilities of the edges between them average less than this."""
+
+    tabletop: Probability = 0.85
+    room: Probability = 0.65
+
+
+@dataclass(frozen=True)
+class CropCalibration:
+    """These turn the similarity of a crop and a phrase into a logit."""
+
+    midpoint: FiniteFloat = 0.02  # the similarity of an even chance
+    slope: PositiveFloat = 42.0
+    rival_nouns: PositiveInt = 5  # the everyday nouns that fit a crop best, which a phrase is measured against
+    twin_similarity: Probability = 0.85  # of two crops of identical things, at the least
+    sure_match: FiniteFloat = 0.5  # a logit; whatever a match falls short of it is taken off the score's logit
+
+
+@dataclass(frozen=True)
+class LabelCalibration:
+    """These turn the similarity of a detector's label and a phrase into a logit."""
+
+    midpoint: FiniteFloat = 0.6
+    slope: PositiveFloat = 14.0
+
+
+@dataclass(frozen=True)
+class RoomCalibration:
+    """In a scanned room, a match is a weighted sum of the room network's logit, a crop's logit and a prior on size."""
+
+    network_weight: FiniteFloat = 0.4
+    crop_weight: FiniteFloat = 0.45
+    size_weight: FiniteFloat = 1.5
+    bias: FiniteFloat = 1.2
+    without_crop: FiniteFloat = -4.0  # stands in for the crop's logit
+    found: Probability = 0.85  # the least score for FOUND; few answers in a room score near 1, and more are wrong
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """This is all that a paper's model has."""
+
+    status: StatusThresholds = StatusThresholds()
+
+
+@dataclass(frozen=True)
+class OpenCalibration(Calibration):
+    """`position3d-open` also calibrates its segmenters and its matches."""
+
+    cuts: Cuts = Cuts()
+    crops: CropCalibration = CropCalibration()
+    labels: LabelCalibration = LabelCalibration()
+    rooms: RoomCalibration = RoomCalibration()

@@ -1,0 +1,71 @@
+"""Masks are sets of a cloud's points. They may overlap, as a mug and its handle do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from position3d_ros.geometry.voxels import sort_by_group
+
+
+@dataclass(frozen=True, eq=False)
+class Masks:
+    """S masks over N points. `masks[i]` gives one mask's ascending indices into the flattened cloud."""
+
+    indices: np.ndarray  # those of all the masks, one after another
+    starts: np.ndarray  # [S + 1], of each mask in `indices`
+    labels: np.ndarray  # [N], the largest mask that holds each point; -1 where there is none
+
+    @classmethod
+    def from_labels(cls, labels: np.ndarray, count: int) -> "Masks":
+        """Make disjoint masks from each point's mask, or -1."""
+        indices, ends = sort_by_group(labels.astype(np.int64, copy=False), count)
+        return cls(indices, np.append(0, ends), labels)
+
+    @classmethod
+    def from_indices(cls, masks: Sequence[np.ndarray], point_count: int) -> "Masks":
+        sizes, labels = np.array([len(mask) for mask in masks], np.int64), np.full(point_count, -1)
+        for i in np.argsort(-sizes, kind="stable")[::-1]:
+            labels[masks[i]] = i
+        return cls(np.concatenate([np.zeros(0, np.int64), *masks]), np.append(0, sizes.cumsum()), labels)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, mask: int) -> np.ndarray:
+        return self.indices[self.starts[mask] : self.starts[mask + 1]]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many points [S] each mask has."""
+        return np.diff(self.starts)
+
+    @cached_property
+    def disjoint(self) -> bool:
+        return bool(len(self.indices) == np.count_nonzero(self.labels >= 0))
+
+    @cached_property
+    def intersections(self) -> np.ndarray:
+        """How many points [S, S] each pair of masks shares."""
+        matrix = self._matrix.astype(np.int64)
+        return (matrix @ matrix.T).toarray()
+
+    def union(self, masks: np.ndarray) -> np.ndarray:
+        """The ascending indices of the points that any of these masks holds."""
+        if len(masks) == 1:
+            return self[masks[0]].copy()
+        return (np.sort if self.disjoint else np.unique)(self._matrix[masks].indices).astype(np.int64, copy=False)
+
+    def overlapping(self, masks: np.ndarray, share: float) -> np.ndarray:
+        """These masks, and any that has over `share` of the smaller one's points in common with one of them."""
+        if self.disjoint:
+            return masks
+        shared = self.intersections[masks] > share * np.minimum(self.sizes[masks, None], self.sizes)
+        return np.union1d(masks, np.flatnonzero(shared.any(0)))
+
+    @cached_property
+    def _matrix(self) -> csr_array:
+        shape = (len(self), max(len(self.labels), 1))
+        return csr_array((np.ones(len(self.indices), bool), self.indices, self.starts), shape)
