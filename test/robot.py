@@ -1,4 +1,4 @@
-"""A rig that also listens to the node's topics, and works its services."""
+"""This test harness also listens to the node's topics, and calls its services."""
 
 from geometry_msgs.msg import PointStamped
 from lifecycle_msgs.msg import Transition

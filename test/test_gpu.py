@@ -20,7 +20,7 @@ from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.encoders.image_encoder import ImageTextEncoder
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE
-from position3d_ros.evaluation.stand_ins import untrained_run, use_random_encoders
+from position3d_ros.evaluation.random_models import untrained_run, use_random_encoders
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.models import device_check
 from position3d_ros.models.check_scene import check_cloud

@@ -8,7 +8,7 @@ from position3d_ros import CloudError, PointCloud, Status, TextError
 from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.data.samples import Tabletop, real_view
-from position3d_ros.evaluation.forms import in_form
+from position3d_ros.evaluation.cloud_forms import in_form
 from position3d_ros.segmentation.truncation import at_edge
 
 BOXES = (

@@ -7,7 +7,7 @@ from support import iou, random_rotation
 from position3d_ros import PointCloud, Status
 from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.generator.generate import make_scene
-from position3d_ros.evaluation.forms import in_form
+from position3d_ros.evaluation.cloud_forms import in_form
 from position3d_ros.evaluation.scores import best_segment_ious
 from position3d_ros.segmentation.rooms.frame import is_room
 from position3d_ros.segmentation.rooms.up import room_up

@@ -1,1 +1,1 @@
-"""The `position3d` command."""
+"""This package is the `position3d` command, with a module for each subcommand."""

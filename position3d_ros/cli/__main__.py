@@ -1,4 +1,4 @@
-"""`python -m position3d_ros.cli`."""
+"""`python -m position3d_ros.cli` runs the `position3d` command."""
 
 import sys
 

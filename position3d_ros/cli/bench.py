@@ -1,4 +1,4 @@
-"""`position3d bench`."""
+"""`position3d bench` measures time and memory on this machine."""
 
 import json
 import subprocess
@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import Position3DError
+from position3d_ros.evaluation.random_models import untrained_run, use_random_encoders
 from position3d_ros.evaluation.sparse_timing import furnished_room, time_unet
-from position3d_ros.evaluation.stand_ins import untrained_run, use_random_encoders
 from position3d_ros.evaluation.timing import SENTENCES, describe_machine, time_command, time_library
 from position3d_ros.evaluation.workloads import WORKLOADS
 from position3d_ros.models.loading import PAPERS

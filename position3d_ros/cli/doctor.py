@@ -1,4 +1,4 @@
-"""`position3d doctor`. Each finding is a level, a subject, and what it is or how to mend it."""
+"""`position3d doctor` checks the installation. A finding has a level, a subject, and a description or a remedy."""
 
 import json
 import shutil

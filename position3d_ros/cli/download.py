@@ -1,4 +1,4 @@
-"""`position3d download`."""
+"""`position3d download` fetches the pretrained encoders."""
 
 import shlex
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`position3d evaluate`."""
+"""`position3d evaluate` scores a model on labelled data."""
 
 import json
 from argparse import Namespace
@@ -10,10 +10,10 @@ from tabulate import tabulate
 from position3d_ros.cli.outputs import PICTURES, check_output
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.errors import DataError
-from position3d_ros.evaluation.causes import CAUSES
-from position3d_ros.evaluation.forms import FORMS
+from position3d_ros.evaluation.choices import FORMS, PARTS
+from position3d_ros.evaluation.error_causes import CAUSES
 from position3d_ros.evaluation.protocols import OVERALL, score_by_protocol, summarise
-from position3d_ros.evaluation.scores import PARTS, RIGHT_IOU, evaluate
+from position3d_ros.evaluation.scores import RIGHT_IOU, evaluate
 from position3d_ros.evaluation.tables import format_tables
 from position3d_ros.grounder import Grounder
 
@@ -62,9 +62,9 @@ def run(options: Namespace) -> None:
     if sheet:
         sheet.save(options.failures)
     if options.trust:
-        from position3d_ros.plots.trust import save_trust
+        from position3d_ros.plots.calibration import save_calibration
 
-        save_trust(scores, options.trust)
+        save_calibration(scores, options.trust)
 
 
 def _by_protocol(options: Namespace, benchmark: Benchmark) -> None:

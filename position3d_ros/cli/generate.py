@@ -1,4 +1,4 @@
-"""`position3d generate`."""
+"""`position3d generate` writes a synthetic data set."""
 
 from argparse import Namespace
 

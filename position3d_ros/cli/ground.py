@@ -1,4 +1,4 @@
-"""`position3d ground`."""
+"""`position3d ground` finds the objects that sentences mean in a cloud."""
 
 import json
 import sys

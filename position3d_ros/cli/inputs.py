@@ -1,4 +1,4 @@
-"""The cloud that a command is given: a file, a bag or a depth image."""
+"""A command's cloud is read here, from a file, a bag or a depth image."""
 
 from argparse import Namespace
 
@@ -12,7 +12,7 @@ _DEPTH_SUFFIXES = (".png", ".pgm", ".pfm", ".tif", ".tiff", ".exr", ".jpg", ".jp
 
 
 def read_input(options: Namespace) -> PointCloud:
-    """A file has one unit, so --scale and --depth-scale mean the same for it."""
+    """Read the cloud that the options name. A file has one unit, so --scale and --depth-scale mean the same for it."""
     scale = options.depth_scale if options.scale is None else options.scale
     if is_bag(options.cloud):
         if options.intrinsics or options.color:

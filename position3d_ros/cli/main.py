@@ -1,4 +1,4 @@
-"""The command line. A command's module is imported only when it runs, so that help and refusals come at once."""
+"""The command line is parsed here. A subcommand is imported only when it runs, so that help and errors come at once."""
 
 import argparse
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from position3d_ros import __version__
 from position3d_ros.errors import Position3DError, require
+from position3d_ros.evaluation.choices import FORMS, PARTS
 
 _DEFAULT_MODEL = "position3d-open"
 _NEEDS = {
@@ -101,12 +102,8 @@ def parser() -> argparse.ArgumentParser:
 
     evaluate = commands.add_parser("evaluate", parents=[reporting], help="score a model on a labelled folder")
     evaluate.add_argument("data", type=Path)
-    evaluate.add_argument(
-        "--part", choices=("all", "development", "held-out"), default="all", help="every third scene is held out"
-    )
-    evaluate.add_argument(
-        "--form", choices=("organised", "shuffled", "fused"), help="of camera frames; default: all three"
-    )
+    evaluate.add_argument("--part", choices=PARTS, default="all", help="every third scene is held out")
+    evaluate.add_argument("--form", choices=FORMS, help="of camera frames; default: all three")
     evaluate.add_argument("--failures", type=Path, metavar="OUT.png", help="save a contact sheet of the worst answers")
     evaluate.add_argument("--trust", type=Path, metavar="OUT.png", help="plot precision against coverage")
     evaluate.add_argument("--protocol", action="store_true", help="score as the papers do; default for prepared data")

@@ -1,4 +1,4 @@
-"""Checks on where a command is to write, made before the slow work."""
+"""A command checks its output paths here, before the slow work."""
 
 from pathlib import Path
 

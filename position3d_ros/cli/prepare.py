@@ -1,4 +1,4 @@
-"""`position3d prepare`."""
+"""`position3d prepare` converts ScanNet or a user's labelled clouds into a data set."""
 
 from argparse import Namespace
 from dataclasses import fields

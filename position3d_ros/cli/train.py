@@ -1,4 +1,4 @@
-"""`position3d train`."""
+"""`position3d train` trains a model on a data set."""
 
 import shlex
 from argparse import Namespace

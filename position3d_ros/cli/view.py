@@ -1,4 +1,4 @@
-"""`position3d view`."""
+"""`position3d view` serves a web page on which to query a cloud."""
 
 import webbrowser
 from argparse import Namespace

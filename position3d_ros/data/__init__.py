@@ -1,1 +1,1 @@
-"""Data sets on disk, and the generator of scenes and sentences."""
+"""This package reads and writes data sets, and generates synthetic scenes and sentences."""

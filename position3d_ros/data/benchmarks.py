@@ -1,4 +1,4 @@
-"""Labelled folders to measure on: RGB-D frames, fused rooms, layouts of boxes, and data sets."""
+"""A benchmark is a labelled folder to measure on: RGB-D frames, fused rooms, layouts of boxes, or a data set."""
 
 import gzip
 import json
@@ -85,7 +85,7 @@ class Benchmark:
         return LabelledScene(name, cloud, instance, [], self.sentences[name])
 
     def boxes(self, name: str) -> dict[str, list[Any]]:
-        """The columns id, label, center, size and rgb of a layout."""
+        """Return the columns id, label, center, size and rgb of a layout."""
         try:
             return {key: [box[key] for box in self.layouts[name]] for key in ("id", "label", "center", "size", "rgb")}
         except (KeyError, TypeError) as error:

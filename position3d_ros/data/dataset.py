@@ -1,4 +1,4 @@
-"""The data set that `generate` and `prepare` write: `dataset.json`, and an `.npz` and a `.json` for each scene."""
+"""`generate` and `prepare` write this format: `dataset.json`, and an `.npz` and a `.json` for each scene."""
 
 import json
 import zipfile
@@ -25,7 +25,7 @@ READ_ERRORS = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZi
 
 @dataclass(frozen=True)
 class Instance:
-    """A labelled thing. Its id is its index in the scene's list."""
+    """An instance is one labelled thing. Its id is its index in the scene's list."""
 
     name: str
     role: str  # "object", "support" or "structure"
@@ -37,7 +37,7 @@ class Instance:
 
 @dataclass(frozen=True)
 class Phrase:
-    """Characters [start, end) of a sentence, which name something."""
+    """A phrase is the characters [start, end) of a sentence, which name something."""
 
     start: int
     end: int
@@ -75,7 +75,7 @@ class LabelledScene:
 
     @property
     def is_room(self) -> bool:
-        """Whether it is a generated one."""
+        """This is true only of a generated room."""
         return self.name.startswith(ROOM_PREFIX)
 
 
@@ -92,18 +92,18 @@ def create(folder: Path, source: dict[str, Any]) -> None:
 
 
 def scene_names(folder: Path) -> list[str]:
-    """The finished scenes of a data set."""
+    """Return the names of a data set's finished scenes."""
     _read_manifest(folder)
     return sorted(path.stem for path in folder.glob("*.json") if path.name != MANIFEST)
 
 
 def source_of(folder: Path) -> dict[str, Any]:
-    """What a data set was made from, and how."""
+    """Return what a data set was made from, and how."""
     return _read_manifest(folder).get("source", {})
 
 
 def read_index(folder: Path) -> dict[str, dict[str, int]]:
-    """For each of SPLITS, its scenes and how many sentences each has."""
+    """Return, for each of SPLITS, its scenes and how many sentences each has."""
     index: dict[str, dict[str, int]] = {split: {} for split in SPLITS}
     for number, name in enumerate(scene_names(folder), 1):
         _, sentences, split = read_labels(folder, name)
@@ -135,7 +135,7 @@ def read_scene(folder: Path, name: str) -> LabelledScene:
 
 
 def read_labels(folder: Path, name: str) -> tuple[list[Instance], list[Sentence], str | None]:
-    """A scene's instances, sentences and split."""
+    """Return a scene's instances, sentences and split."""
     with _reading(folder, name):
         labels = json.loads((folder / f"{name}.json").read_bytes())
         sentences = [

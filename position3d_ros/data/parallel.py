@@ -1,4 +1,4 @@
-"""Independent jobs on every core."""
+"""Independent jobs are spread over the CPU's cores here."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -13,6 +13,6 @@ Outcome = TypeVar("Outcome")
 def for_each(
     job: Callable[[Item], Outcome], items: Sequence[Item], label: str, jobs: int | None = None
 ) -> list[Outcome]:
-    """What `job` gives for each item, in any order. By default a handful is not worth starting processes for."""
+    """Return what `job` gives for each item, in any order. By default, a handful of items start no processes."""
     pool = Parallel(n_jobs=jobs or (-1 if len(items) > 16 else 1), return_as="generator_unordered")
     return list(tqdm(pool(map(delayed(job), items)), label, total=len(items), disable=not items))

@@ -1,4 +1,4 @@
-"""Two clouds that need no download, for the demo, the benchmark and the tests. Both have x ahead and z up."""
+"""The demo, the benchmark and the tests use these two clouds, which need no download. Both have x ahead and z up."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage.data import stereo_motorcycle
 
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.data.generator.camera import Frame, Studio
+from position3d_ros.data.generator.camera import Frame, Renderer
 from position3d_ros.data.generator.paint import Paint
 from position3d_ros.data.generator.shapes import cuboid, turn
 from position3d_ros.data.generator.world import Body, make_object
@@ -40,7 +40,7 @@ class Sample:
 
 
 def real_view() -> Sample:
-    """A motorcycle in a workshop, from the Middlebury 2014 stereo data sets (Scharstein et al.)."""
+    """Return a motorcycle in a workshop, from the Middlebury 2014 stereo data sets (Scharstein et al.)."""
     rgb, _, disparity = stereo_motorcycle()
     intrinsics = np.array([[_FOCAL, 0, _CENTRE[0]], [0, _FOCAL, _CENTRE[1]], [0, 0, 1]])
     seen = PointCloud.from_depth(_FOCAL * _BASELINE / (disparity + _CENTRE_SHIFT), intrinsics, rgb)
@@ -51,7 +51,7 @@ def real_view() -> Sample:
 
 
 class Tabletop:
-    """Six plain things on a table at z = 0, by "colour name". Change `things` to move them or take them away."""
+    """Six plain things, keyed by "colour name", stand on a table at z = 0. Change `things` to move or remove them."""
 
     def __init__(self) -> None:
         rng = np.random.default_rng(3)
@@ -70,12 +70,14 @@ class Tabletop:
         """`seed` changes only the sensor's faults. Instance 0 is the table, and the things follow in their order."""
         top = cuboid([1.0, 1.5, 0.03]).moved([0.65, 0, -0.03])
         table = Body("table", top, Paint(np.array([185.0, 160, 130])), np.zeros(3), np.eye(3), "support", "brown")
-        studio = Studio([table, *self.things.values()], np.array([-0.4, 1.0, 2.0]), 0.55, np.ones(3))
-        return studio.photograph(np.random.default_rng(seed), np.array(eye), np.array(aim), np.radians(58), width, 0.4)
+        renderer = Renderer([table, *self.things.values()], np.array([-0.4, 1.0, 2.0]), 0.55, np.ones(3))
+        return renderer.photograph(
+            np.random.default_rng(seed), np.array(eye), np.array(aim), np.radians(58), width, 0.4
+        )
 
 
 def generated_tabletop(seed: int = 0, width: int = 640, without: str = "") -> Sample:
-    """A `Tabletop` in the frame of a robot's base; `without` takes one thing away."""
+    """Render a `Tabletop` in the frame of a robot's base; `without` takes one thing away."""
     table = Tabletop()
     table.things.pop(without, None)
     frame = table.photograph(seed=seed, width=width)
@@ -87,7 +89,7 @@ def generated_tabletop(seed: int = 0, width: int = 640, without: str = "") -> Sa
 
 
 def flickering(cloud: PointCloud, rng: np.random.Generator) -> PointCloud:
-    """A still camera's next frame, for an organised cloud in its own frame: blotchy and grainy depth, holes, grain."""
+    """Add a new frame's depth noise, holes and colour noise to an organised cloud in its camera's frame."""
     assert cloud.rgb is not None
     blotches = ndimage.zoom(rng.standard_normal(np.array(cloud.shape) // 8 + 1), 8, order=1)
     error = blotches[: cloud.shape[0], : cloud.shape[1]] + rng.standard_normal(cloud.shape)

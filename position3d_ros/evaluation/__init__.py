@@ -1,1 +1,1 @@
-"""Measuring accuracy and time."""
+"""This package measures accuracy and time."""

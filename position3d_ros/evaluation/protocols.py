@@ -1,4 +1,4 @@
-"""Scoring as the papers do: a model's own masks, over the original points, with no status in between."""
+"""The papers' protocols score a model's own masks over the original points, and ignore the status."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ OVERALL = "overall"
 
 
 @dataclass(frozen=True)
-class Scored:
+class ProtocolScore:
     scene: str
     text: str
     kind: str  # its groups, with ", " between them
@@ -24,8 +24,8 @@ class Scored:
     box_iou: float | None  # for a sentence with one target
 
 
-def score_by_protocol(grounder: Grounder, benchmark: Benchmark, shuffled: bool = False) -> list[Scored]:
-    """`shuffled` deals the texts out at random among all the questions, which shows what chance scores."""
+def score_by_protocol(grounder: Grounder, benchmark: Benchmark, shuffled: bool = False) -> list[ProtocolScore]:
+    """Score each sentence. `shuffled` deals the texts out at random, which shows what chance scores."""
     if benchmark.format == "layouts":
         raise DataError("the papers score masks, and layouts have no points")
     asked = [sentence for name in benchmark.names for sentence in benchmark.sentences_of(name)]
@@ -47,26 +47,26 @@ def score_by_protocol(grounder: Grounder, benchmark: Benchmark, shuffled: bool =
             truth = np.isin(instance, sentence.targets)
             iou = np.sum(guess & truth) / max(np.sum(guess | truth), 1) if sentence.targets else not guess.any()
             boxed = box_iou(xyz[guess], xyz[truth]) if len(sentence.targets) == 1 else None
-            rows.append(Scored(name, text, sentence.kind, float(iou), boxed))
+            rows.append(ProtocolScore(name, text, sentence.kind, float(iou), boxed))
     return rows
 
 
 def chosen_tokens(prediction: Prediction, any_number: bool) -> np.ndarray:
-    """[S]: the most confident query's mask, or where there may be any number of targets, all the positive ones'."""
+    """Return the mask [S] of the most confident query or, with `any_number` of targets, of all positive ones."""
     chosen = prediction.confidence > prediction.positive_above if any_number else [prediction.confidence.argmax()]
     return prediction.masks[chosen].max(0, initial=0) > 0.5
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the axis-aligned boxes around two sets of points [N, 3]."""
+    """Return the IoU of the axis-aligned boxes around two sets of points [N, 3]."""
     if not len(first) or not len(second):
         return 0.0
     shared = (np.minimum(first.max(0), second.max(0)) - np.maximum(first.min(0), second.min(0))).clip(0).prod()
     return float(shared / max(np.ptp(first, axis=0).prod() + np.ptp(second, axis=0).prod() - shared, 1e-12))
 
 
-def summarise(rows: list[Scored]) -> dict[str, dict[str, Any]]:
-    """For each group and for all. An accuracy counts IoUs strictly above its threshold."""
+def summarise(rows: list[ProtocolScore]) -> dict[str, dict[str, Any]]:
+    """Return the metrics of each group, and overall. An accuracy counts IoUs strictly above its threshold."""
     groups = sorted({group for row in rows for group in row.kind.split(", ")} - {OVERALL})
     summary = {}
     for group in (*groups, OVERALL):

@@ -1,4 +1,4 @@
-"""Scoring a grounder on a benchmark."""
+"""A grounder is scored on a benchmark here, by its statuses as well as its masks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,15 +11,15 @@ from tqdm import tqdm
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.errors import DataError
-from position3d_ros.evaluation.causes import CAUSES, best_tokens, split_error
-from position3d_ros.evaluation.forms import FORMS, in_form
+from position3d_ros.evaluation.choices import FORMS
+from position3d_ros.evaluation.cloud_forms import in_form
+from position3d_ros.evaluation.error_causes import CAUSES, best_tokens, split_error
 from position3d_ros.grounder import Grounder
 from position3d_ros.models.result import RIVAL_RATIO, GroundedObject, Result, Status, decide
 from position3d_ros.models.scene import Scene
 
-PARTS = ("all", "development", "held-out")
 RIGHT_IOU = 0.25
-_STRAY = 3.0  # times as far from the middle as the median point
+_OUTLIER_DISTANCE = 3.0  # times as far from the middle as the median point
 _BANDS = (0, 0.55, 0.75, 0.9, 0.97, 1)
 
 
@@ -61,8 +61,8 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
-    """A scored sentence, with what it takes to draw it."""
+class ScoredCase:
+    """This is a scored sentence, with what it takes to draw it."""
 
     outcome: Outcome
     scene: Scene
@@ -72,7 +72,7 @@ class Case:
 
 @dataclass
 class Scores:
-    """Of one form."""
+    """These are the scores on one form of the clouds."""
 
     outcomes: list[Outcome] = field(default_factory=list)
     segments: list[tuple[str, float]] = field(default_factory=list)  # each labelled object's part and best IoU
@@ -87,7 +87,7 @@ class Scores:
             "kinds": {kind: {"sentences": len(scores), "miou": _mean(scores)} for kind, scores in kinds.items()},
             "mean_over_kinds": _mean([float(np.mean(scores)) for scores in kinds.values()]),
             "relations_and_superlatives": _mean(kinds.get("relation", []) + kinds.get("superlative", [])),
-            "segment_iou": _mean([iou for own, iou in self.segments if part in ("all", own)]),
+            "segment_iou": _mean([iou for scene_part, iou in self.segments if part in ("all", scene_part)]),
             "found": _mean([row.status == Status.FOUND.name for row in rows if row.answerable]),
             "found_right": _mean([row.right for row in rows if row.status == Status.FOUND.name]),
             "centroid_error": float(np.median(errors)) if errors else None,
@@ -96,7 +96,7 @@ class Scores:
         }
 
     def precision_by_coverage(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Falling scores, and with each as the least for FOUND, the coverage and the precision."""
+        """Return the scores in falling order, and the coverage and precision with each as the threshold for FOUND."""
         rows = sorted((row for row in self.outcomes if row.confidence), key=lambda row: -row.confidence)
         coverage = np.cumsum([row.answerable for row in rows]) / max(sum(row.answerable for row in self.outcomes), 1)
         precision = np.cumsum([row.right for row in rows]) / np.arange(1, len(rows) + 1)
@@ -104,7 +104,7 @@ class Scores:
 
 
 def reliability(outcomes: list[Outcome]) -> list[tuple[float, float, int]]:
-    """For each band of scores, of the answers without a rival: the mean score, the share that are right, how many."""
+    """Bin the answers without a rival by score. Return each bin's mean score, share of right answers, and count."""
     bands = ([row for row in outcomes if low < row.confidence <= high] for low, high in pairwise(_BANDS))
     return [
         (float(np.mean([row.confidence for row in rows])), float(np.mean([row.right for row in rows])), len(rows))
@@ -123,23 +123,23 @@ def evaluate(
     benchmark: Benchmark,
     part: str = "all",
     forms: tuple[str, ...] = FORMS,
-    on_case: Callable[[Case], None] | None = None,
+    on_case: Callable[[ScoredCase], None] | None = None,
 ) -> dict[str, Scores]:
-    """Scores by form. Only camera frames have several; everything else has the one form "given"."""
+    """Return the scores by form. Only camera frames have several; everything else has the one form "given"."""
     names = [name for name in benchmark.names if part in ("all", part_of(benchmark.names, name))]
     if not names:
         raise DataError(f"{benchmark.folder} has no scenes in the part {part!r}")
     scores = {form: Scores() for form in (forms if benchmark.format == "frames" else ("given",))}
     for name in tqdm(names, "scenes"):
-        own = part_of(benchmark.names, name)
+        scene_part = part_of(benchmark.names, name)
         if benchmark.format == "layouts":
-            scores["given"].outcomes += _score_layout(grounder, benchmark, name, own)
+            scores["given"].outcomes += _score_layout(grounder, benchmark, name, scene_part)
             continue
         original = benchmark.scene(name)
         for form, collected in scores.items():
             labelled, weight = in_form(original, "organised" if form == "given" else form)
             scene = grounder.encode(labelled.cloud, superpoints=labelled.superpoints)
-            collected.segments += [(own, iou) for iou in best_segment_ious(scene, labelled, weight)]
+            collected.segments += [(scene_part, iou) for iou in best_segment_ious(scene, labelled, weight)]
             sizes = np.bincount(scene.point_tokens + 1, weight, scene.token_count + 1)[1:]
             for sentence in labelled.sentences:
                 prediction = grounder.predict(scene, sentence.text)
@@ -150,7 +150,7 @@ def evaluate(
                 inside = np.bincount(scene.point_tokens[truth] + 1, weight[truth], scene.token_count + 1)
                 best = best_tokens(inside[1:], sizes, inside.sum())
                 lost = split_error(sentence, result, guess, score, best, prediction.fit)
-                outcome = Outcome.of(name, own, sentence, result, score, lost)
+                outcome = Outcome.of(name, scene_part, sentence, result, score, lost)
                 if outcome.right and len(result.objects) == len(sentence.targets) == 1:
                     found, meant = (
                         labelled.cloud.select(mask & (weight > 0)).xyz for mask in (result.mask.ravel(), truth)
@@ -160,12 +160,12 @@ def evaluate(
                     )
                 collected.outcomes.append(outcome)
                 if on_case and form == next(iter(scores)):
-                    on_case(Case(collected.outcomes[-1], scene, guess, truth))
+                    on_case(ScoredCase(collected.outcomes[-1], scene, guess, truth))
     return scores
 
 
 def guess_of(result: Result, sentence: Sentence, forced: bool) -> list[GroundedObject]:
-    """The objects; for AMBIGUOUS the first alternative, and likewise for NOT_FOUND where a best guess is `forced`."""
+    """Return the objects, or the first alternative for AMBIGUOUS, and for NOT_FOUND if a guess is `forced`."""
     if result.status is Status.AMBIGUOUS or (result.status is Status.NOT_FOUND and forced and sentence.targets):
         return result.alternatives[:1]
     return result.objects
@@ -174,7 +174,7 @@ def guess_of(result: Result, sentence: Sentence, forced: bool) -> list[GroundedO
 def score_of(
     result: Result, sentence: Sentence, guess: list[GroundedObject], truth: np.ndarray, weight: np.ndarray
 ) -> float:
-    """IoU over points. An absent object scores 1 only for NOT_FOUND, and an ambiguous sentence only for AMBIGUOUS."""
+    """Return the IoU over points. An absent object scores 1 only for NOT_FOUND, an ambiguous one for AMBIGUOUS."""
     if not sentence.targets:
         return float(result.status is Status.NOT_FOUND)
     if not sentence.answerable:
@@ -184,7 +184,7 @@ def score_of(
 
 
 def best_segment_ious(scene: Scene, labelled: LabelledScene, weight: np.ndarray) -> list[float]:
-    """For each labelled object with points, the IoU of the one segment that fits it best."""
+    """Return, for each labelled object with points, the IoU of the one segment that fits it best."""
     tokens, instance = scene.point_tokens, labelled.instance.ravel()
     sizes = np.bincount(tokens + 1, weight)
     ious = []
@@ -211,7 +211,7 @@ def _score_layout(grounder: Grounder, benchmark: Benchmark, name: str, part: str
 def _centroid(xyz: np.ndarray) -> np.ndarray:
     """Without stray depth."""
     distances = np.linalg.norm(xyz - np.median(xyz, axis=0), axis=1)
-    return xyz[distances <= _STRAY * np.median(distances)].mean(0)
+    return xyz[distances <= _OUTLIER_DISTANCE * np.median(distances)].mean(0)
 
 
 def _mean(values: list[float] | list[bool]) -> float | None:

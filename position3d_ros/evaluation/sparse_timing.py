@@ -1,4 +1,4 @@
-"""The time of Position3D's U-Net on each sparse back end."""
+"""Position3D's U-Net is timed here on each sparse back end."""
 
 import os
 from importlib.util import find_spec
@@ -18,7 +18,7 @@ from position3d_ros.nn.sparse.unet import SparseUNet
 
 
 def furnished_room() -> np.ndarray:
-    """Points [N, 3] on the faces of a room and of the boxes in it, which fill about 230,000 voxels of 2 cm."""
+    """Return points [N, 3] on the faces of a room and of boxes in it, which fill about 230,000 voxels of 2 cm."""
     rng, room = np.random.default_rng(0), np.array([4.0, 3.2, 2.4])
     faces = []
     for size in [room, *rng.uniform(0.3, 1.0, (16, 3))]:
@@ -32,7 +32,7 @@ def furnished_room() -> np.ndarray:
 
 @torch.inference_mode()
 def time_unet(xyz: np.ndarray, device: torch.device, repeats: int) -> dict[str, Any]:
-    """Median seconds with random weights, kernel maps included. The back ends take turns."""
+    """Return the median seconds with random weights, kernel maps included. The back ends take turns."""
     scene = voxelised(xyz, np.zeros_like(xyz), None, VoxelConfig()).input
     keys, features, network = scene.keys.to(device), scene.features.to(device), SparseUNet().to(device).eval()
     threads = {"torch": torch.get_num_threads()}

@@ -1,4 +1,4 @@
-"""Scores in the shape of the papers' tables, beside the figures that they report."""
+"""Scores are laid out as in the papers' tables, beside the figures that the papers report."""
 
 from typing import Any, NamedTuple
 
@@ -46,7 +46,7 @@ TABLES = {
 
 
 def format_tables(source: str | None, summary: Summary, label: str) -> str:
-    """Per cent. A data set that neither paper reports on gets a row for each of its groups."""
+    """Format the scores in per cent. A data set that neither paper reports on gets a row for each of its groups."""
     if source not in TABLES:
         rows = [[group, row["sentences"], *(_per_cent(row[key]) for key in _LABELS)] for group, row in summary.items()]
         return str(tabulate(rows, [label, "sentences", *_LABELS.values()], floatfmt=".1f", missingval="-"))

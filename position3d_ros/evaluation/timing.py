@@ -1,4 +1,4 @@
-"""Time by stage and peak memory, through the library and through the command."""
+"""Each stage's time and the peak memory are measured here, through the library and through the command."""
 
 import multiprocessing
 import subprocess
@@ -16,7 +16,7 @@ from cpuinfo import get_cpu_info
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.encoders.int8 import serves_in_int8
 from position3d_ros.evaluation.memory import peak_memory
-from position3d_ros.evaluation.workloads import QUALITIES
+from position3d_ros.evaluation.workloads import ADJECTIVES
 from position3d_ros.grounder import Grounder
 from position3d_ros.nn.devices import encoder_dtype
 from position3d_ros.stopwatch import Stopwatch
@@ -24,7 +24,7 @@ from position3d_ros.stopwatch import Stopwatch
 # No phrase comes twice, so that none is ever remembered.
 _THINGS = ("banana", "mug", "bowl", "bottle", "ball", "chair")
 _FORMS = ("the {0} {1}", "the {0} {2} left of the {0} {3}", "the {0} {4} nearest the {0} {5}", "the leftmost {0} {6}")
-SENTENCES = [[form.format(quality, *_THINGS, "can") for form in _FORMS] for quality in QUALITIES]
+SENTENCES = [[form.format(quality, *_THINGS, "can") for form in _FORMS] for quality in ADJECTIVES]
 _LOAD_ENCODERS = """
 import torch
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP
@@ -34,7 +34,7 @@ for encoder in (MINILM, SIGLIP):
 
 
 def time_library(model: str, device: str, cloud: PointCloud, repeats: int) -> dict[str, Any]:
-    """Median seconds of each stage, of a whole new frame, and of a new sentence. A process of its own does the work."""
+    """Measure, in a process of its own, the median seconds of each stage, of a new frame, and of a new sentence."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_time_library, model, device, cloud, repeats).result()
 
@@ -62,7 +62,7 @@ def _time_library(model: str, device: str, cloud: PointCloud, repeats: int) -> d
 
 
 def time_command(model: str, device: str, file: Path) -> dict[str, float]:
-    """Seconds from start to exit, the better of two runs."""
+    """Return the seconds from start to exit, in the better of two runs."""
     command = [sys.executable, "-m", "position3d_ros.cli"]
     programs = {
         "--help": [*command, "--help"],

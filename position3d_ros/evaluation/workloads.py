@@ -1,4 +1,4 @@
-"""What is timed: generated tabletops and rooms, small and large, and words for sentences that do not repeat."""
+"""Timings use these generated tabletops and rooms, and these adjectives to keep sentences from repeating."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,13 +9,13 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
-from position3d_ros.evaluation.forms import in_form
+from position3d_ros.evaluation.cloud_forms import in_form
 
-QUALITIES = ("red", "small", "blue", "tall", "white", "old", "green", "round", "large", "yellow", "clean", "new")
+ADJECTIVES = ("red", "small", "blue", "tall", "white", "old", "green", "round", "large", "yellow", "clean", "new")
 
 
 def resampled(cloud: PointCloud, count: int, jitter: float) -> PointCloud:
-    """So many of its points, each moved by about `jitter` metres."""
+    """Draw `count` of the cloud's points, and move each by about `jitter` metres."""
     rng = np.random.default_rng(0)
     points = cloud.select(rng.choice(np.flatnonzero(cloud.valid()), count))
     return points.replaced(xyz=points.xyz + rng.standard_normal((count, 3), np.float32) * np.float32(jitter))

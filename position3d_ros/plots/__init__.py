@@ -1,1 +1,1 @@
-"""Pictures of answers."""
+"""This package draws answers and evaluations."""

@@ -1,4 +1,4 @@
-"""Heat maps over a scene."""
+"""A model's heat maps are drawn over the scene here."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,7 +10,7 @@ from position3d_ros.segmentation.surface import GREY
 
 
 def heat_colours(scene: Scene, heat_map: HeatMap, indices: np.ndarray) -> np.ndarray:
-    """For the points at flat `indices`: from blue for the least to red for the most, over the scene in grey."""
+    """Colour the points at flat `indices` from blue for the least to red for the most, over the scene in grey."""
     assert scene.cloud is not None
     points, heat = scene.cloud.select(indices), np.append(heat_map.heat, 0)[scene.point_tokens[indices]]
     grey = GREY if points.rgb is None else points.rgb.mean(1, keepdims=True)

@@ -1,8 +1,8 @@
-"""A contact sheet of the worst answers of an evaluation."""
+"""A contact sheet shows the worst answers of an evaluation."""
 
 from pathlib import Path
 
-from position3d_ros.evaluation.scores import Case
+from position3d_ros.evaluation.scores import ScoredCase
 from position3d_ros.plots.pictures import Highlight, Overview, Panel, save_panels
 
 FAILED_BELOW = 0.5  # IoU
@@ -10,7 +10,7 @@ MAX_PANELS = 60
 
 
 class FailureSheet:
-    """Keeps the worst failures, and among equals first those that were FOUND, on which an arm would have moved."""
+    """This keeps the worst failures. Among equals it prefers those that were FOUND, on which an arm would move."""
 
     def __init__(self) -> None:
         self._worst: list[tuple[tuple[bool, float], Panel]] = []
@@ -19,7 +19,7 @@ class FailureSheet:
     def __len__(self) -> int:
         return len(self._worst)
 
-    def add(self, case: Case) -> None:
+    def add(self, case: ScoredCase) -> None:
         outcome, cloud = case.outcome, case.scene.cloud
         if outcome.score >= FAILED_BELOW or cloud is None:
             return

@@ -1,4 +1,4 @@
-"""A web page on which to turn a cloud, type sentences, and see the answers and where the model looked."""
+"""On this web page a user turns a cloud, types sentences, and sees the answers and where the model looked."""
 
 import html
 import threading
@@ -30,7 +30,7 @@ class _LocalServer(viser.ViserServer):
 
 
 class Page:
-    """Served on localhost only. It shows the scene upright, from its viewpoint."""
+    """The page is served on localhost only. It shows the scene upright, from its viewpoint."""
 
     def __init__(self, grounder: Grounder, scene: Scene, port: int) -> None:
         assert scene.cloud is not None

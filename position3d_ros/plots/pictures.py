@@ -1,4 +1,4 @@
-"""A cloud as its viewer sees it, with objects marked."""
+"""A cloud is drawn from its viewpoint, with objects marked."""
 
 import math
 import textwrap
@@ -30,7 +30,7 @@ _TRUTH_COLOUR = "#ff2fd0"
 
 
 class Overview:
-    """The points, rendered from the viewpoint."""
+    """An overview is a picture of the points, rendered from the viewpoint."""
 
     def __init__(self, cloud: PointCloud, viewpoint: np.ndarray, up: np.ndarray) -> None:
         valid = np.flatnonzero(cloud.valid())
@@ -59,12 +59,12 @@ class Overview:
         return cls(recoloured or scene.cloud, scene.viewpoint, scene.up + 0.1 * scene.axes[1])
 
     def pixels(self, xyz: np.ndarray) -> np.ndarray:
-        """The columns and rows [N, 2] of points [N, 3]."""
+        """Return the columns and rows [N, 2] of points [N, 3]."""
         local = (xyz - self.viewpoint) @ self.axes.T
         return self.focal * local[:, :2] / local[:, 2:].clip(1e-3) + np.array([_WIDTH - 1, _HEIGHT - 1]) / 2
 
     def silhouette(self, xyz: np.ndarray) -> np.ndarray:
-        """The pixels [H, W] that points cover."""
+        """Return the mask [H, W] of the pixels that the points cover."""
         _, projected = project((xyz - self.viewpoint).astype(np.float32), self.axes, self.focal, _WIDTH, _HEIGHT, 0.0)
         return splat(
             projected, np.ones((len(projected), 1), np.float32), _WIDTH, _HEIGHT, 0.6 * self.spacing, self.thickness
@@ -94,7 +94,7 @@ class Panel:
 
 
 def answer_panel(scene: Scene, text: str, result: Result) -> Panel:
-    """The objects, or the rivals that make the answer ambiguous."""
+    """Make a panel of the objects, or of the rivals that make the answer ambiguous."""
     shown = result.objects
     if result.status is Status.AMBIGUOUS:
         shown = [found for found in result.alternatives if found.score >= RIVAL_RATIO * result.alternatives[0].score]
@@ -102,7 +102,7 @@ def answer_panel(scene: Scene, text: str, result: Result) -> Panel:
 
 
 def save_panels(panels: list[Panel], path: Path, columns: int = 4) -> None:
-    """A grid of answers; the suffix of `path` chooses the format."""
+    """Save a grid of answers; the suffix of `path` chooses the format."""
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(4.4 * columns, 3.75 * rows), layout="constrained")

@@ -1,1 +1,1 @@
-"""The only package that imports ROS."""
+"""This is the only package that imports ROS."""

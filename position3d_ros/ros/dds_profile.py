@@ -1,4 +1,4 @@
-"""Chooses the Fast DDS profile that lets large clouds through, for a user who has not configured Fast DDS.
+"""Large clouds need a Fast DDS profile, which is chosen here unless the user has configured Fast DDS.
 
 The launch file runs in the system's Python, so this module imports only the standard library.
 """
@@ -13,7 +13,7 @@ _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILE
 _TRANSPORTS_VARIABLE = "FASTDDS_BUILTIN_TRANSPORTS"
 _DEFAULT_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")  # read from the working directory
 _SHARED_MEMORY = Path("/dev/shm")
-_ROOM_NEEDED = 4  # segments: one for each process that is launched, and one to spare for the rest of the robot
+_SEGMENTS_NEEDED = 4  # one for each process that is launched, and one to spare for the rest of the robot
 
 
 def profile_variables(config: Path, environment: Mapping[str, str]) -> dict[str, str]:
@@ -29,7 +29,9 @@ def profile_variables(config: Path, environment: Mapping[str, str]) -> dict[str,
     # Humble adds a loopback transport to a profile's own, so a profile with UDP would still reach the network.
     confined = environment.get("ROS_DISTRO") == "humble" and environment.get("ROS_LOCALHOST_ONLY") == "1"
     profile = config / ("fastdds_localhost.xml" if confined else "fastdds.xml")
-    if not _SHARED_MEMORY.is_dir() or shutil.disk_usage(_SHARED_MEMORY).free < _ROOM_NEEDED * _segment_size(profile):
+    if not _SHARED_MEMORY.is_dir() or shutil.disk_usage(_SHARED_MEMORY).free < _SEGMENTS_NEEDED * _segment_size(
+        profile
+    ):
         return {}
     return dict.fromkeys(_PROFILE_VARIABLES, str(profile))
 

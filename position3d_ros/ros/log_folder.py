@@ -1,4 +1,4 @@
-"""ROS refuses to start if it cannot write its log files, as in a read-only home."""
+"""ROS refuses to start if it cannot write its log files, so a read-only home gets a temporary log folder."""
 
 import os
 import tempfile

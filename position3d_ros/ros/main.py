@@ -1,4 +1,4 @@
-"""The executables."""
+"""The package's ROS executables start here."""
 
 import os
 import signal
@@ -21,7 +21,7 @@ from position3d_ros.errors import Position3DError, first_line
 from position3d_ros.ros.dds_profile import profile_variables
 from position3d_ros.ros.log_folder import ensure_log_folder
 
-_FAREWELL = 0.3  # s, for the last replies to leave
+_SHUTDOWN_GRACE = 0.3  # s, for the last replies to leave
 
 
 def grounding_node() -> None:
@@ -66,14 +66,14 @@ def _run(build: Callable[[threading.Event], Node]) -> None:
         while not stop.is_set():
             _spin(executor, 0.2)
         node.close()
-        end = time.monotonic() + _FAREWELL
+        end = time.monotonic() + _SHUTDOWN_GRACE
         while time.monotonic() < end:
             _spin(executor, 0.02)
     except (Position3DError, ParameterException) as error:
         get_logger("position3d_ros").fatal(first_line(error) if isinstance(error, ParameterException) else str(error))
         code = 1
-    for own in executor.get_nodes():  # which frees their shared memory
-        own.destroy_node()
+    for spun in executor.get_nodes():  # which frees their shared memory
+        spun.destroy_node()
     rclpy.shutdown()
     sys.stdout.flush()
     sys.stderr.flush()
@@ -82,7 +82,7 @@ def _run(build: Callable[[threading.Event], Node]) -> None:
 
 
 def _spin(executor: SingleThreadedExecutor, timeout: float) -> None:
-    """Only the node's own refusal to start gets through."""
+    """Spin once. Any error is logged, except the node's own refusal to start, which is raised."""
     try:
         executor.spin_once(timeout_sec=timeout)
     except Position3DError:

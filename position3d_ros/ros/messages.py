@@ -1,4 +1,4 @@
-"""Between the library's types and ROS messages."""
+"""These functions convert between the library's types and ROS messages."""
 
 import array
 
@@ -37,7 +37,7 @@ def box_of(found: ObjectMessage) -> Box:
 
 
 def cloud_message(cloud: PointCloud, header: Header, pose: np.ndarray | None = None) -> PointCloud2:
-    """`pose` leads from the cloud's frame to the header's."""
+    """Pack a cloud. If `pose` is given, it transforms the points from the cloud's frame to the header's."""
     records = pack(cloud if pose is None else cloud.replaced(xyz=moved(cloud.xyz, pose)))
     names = records.dtype.names or ()
     return PointCloud2(
@@ -55,7 +55,7 @@ def cloud_message(cloud: PointCloud, header: Header, pose: np.ndarray | None = N
 
 
 def object_message(found: GroundedObject, pose: np.ndarray, header: Header) -> ObjectMessage:
-    """Without its cloud."""
+    """Describe an object in the header's frame, to which `pose` leads. The `cloud` field is left empty."""
     box, last_seen = found.box.moved(pose), header.stamp
     if found.last_seen is not None and found.last_seen != seconds(header.stamp):
         whole, part = divmod(round(max(found.last_seen, 0) * 1e9), 1_000_000_000)

@@ -1,4 +1,4 @@
-"""From a sentence to a pre-grasp pose above the object. It moves nothing without --execute.
+"""This example turns a sentence into a pre-grasp pose above the object. It moves nothing without --execute.
 
 ros2 run position3d_ros pick_example "the red mug" --frame base_link [--execute GROUP LINK]
 """
@@ -27,10 +27,10 @@ from std_msgs.msg import String
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.ros.log_folder import ensure_log_folder
 from position3d_ros.ros.messages import box_of, pose_message
-from position3d_ros.ros.node.outputs.handoff import HAS_MOVEIT, collision_object
+from position3d_ros.ros.node.outputs.interop import HAS_MOVEIT, collision_object
 from position3d_ros.srv import GroundObject
 
-_DISCOVERY, _PATIENCE = 5.0, 120.0  # s
+_DISCOVERY, _REPLY_TIMEOUT = 5.0, 120.0  # s
 _PLANNING = 5.0  # s that MoveIt may plan for
 _STOPPING = _PLANNING + 10.0  # s that MoveIt may take to confirm that the arm has stopped
 _STEP = 0.02  # s between two looks at whatever is awaited, and between two `stop` events
@@ -44,7 +44,7 @@ class Refused(Exception):
 
 
 def pre_grasp(box: Box, clearance: float) -> Box:
-    """Above the box, with z down and y across its shorter side, where a parallel gripper's fingers close."""
+    """Return a pose above the box, with z down and y across its shorter side, where a parallel gripper closes."""
     above = box.center + box.rotation[:, 2] * (box.size[2] / 2 + clearance)
     return Box(above, np.zeros(3), box.rotation * [1, -1, -1])
 
@@ -183,9 +183,9 @@ def _call(node: Node, kind: type, name: str, request: Any, interruptible: bool =
 
 
 def _wait(node: Node, future: Any, interruptible: bool = True) -> Any:
-    patience = _PATIENCE if interruptible else _DISCOVERY
-    if not _spin_until(node, future.done, patience, interruptible):
-        raise Refused(f"no reply within {patience:g} s")
+    timeout = _REPLY_TIMEOUT if interruptible else _DISCOVERY
+    if not _spin_until(node, future.done, timeout, interruptible):
+        raise Refused(f"no reply within {timeout:g} s")
     return future.result()
 
 

@@ -1,1 +1,1 @@
-"""Training the default model on generated data."""
+"""This package trains the default model and the papers' models."""

@@ -1,4 +1,4 @@
-"""The one training loop, on Lightning.
+"""Every network is trained by this one loop, on Lightning.
 
 A batch and its randomness depend on its number alone, so a stopped run ends where an unbroken one does.
 """
@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, Dataset
 from position3d_ros.errors import ModelError
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.training.schedule import Schedule
-from position3d_ros.training.state import State
+from position3d_ros.training.state import ResumeCheckpoint
 
 _MAX_WORKERS = 14
 _MAX_VALIDATION_BATCHES = 100
@@ -37,7 +37,7 @@ class Machines:
     precision: str | None = None  # Lightning's name; by default mixed on a GPU, and float32 on a CPU
 
     def batches_each(self, schedule: Schedule) -> int:
-        """In one step."""
+        """Return how many batches each process takes in one step."""
         return math.ceil(schedule.accumulate / self.processes)
 
     @property
@@ -60,7 +60,7 @@ class Machines:
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """What one network learns from."""
+    """A task gives one network its batches and its loss terms."""
 
     network: nn.Module  # with its `config`
     batch: Callable[[int], Any]  # tensors in tuples and lists
@@ -73,11 +73,11 @@ class TrainingTask:
 def fit(task: TrainingTask, schedule: Schedule, machines: Machines, path: Path) -> None:
     """Train, or go on training, the network whose weights are kept at `path`."""
     assert schedule.steps
-    state, accumulate = State(task.network, path), machines.batches_each(schedule)
+    state, accumulate = ResumeCheckpoint(task.network, path), machines.batches_each(schedule)
     state.load_weights()
     if state.start < schedule.steps:
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-        module, remaining = _Module(task, schedule, state.start), schedule.steps - state.start
+        module, remaining = _TaskModule(task, schedule, state.start), schedule.steps - state.start
         checks = min(task.validation_batches, _MAX_VALIDATION_BATCHES, schedule.steps)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")  # advice on settings that are made here
@@ -121,7 +121,7 @@ class _Progress(TQDMProgressBar):
         return dict(trainer.progress_bar_metrics)
 
 
-class _Numbered(Dataset):
+class _NumberedBatches(Dataset):
     def __init__(self, make: Callable[[int], Any]) -> None:
         self.make = make
 
@@ -129,7 +129,7 @@ class _Numbered(Dataset):
         return number, self.make(number)
 
 
-class _Module(LightningModule):
+class _TaskModule(LightningModule):
     def __init__(self, task: TrainingTask, schedule: Schedule, start: int) -> None:
         super().__init__()
         self.task, self.network, self.schedule, self.start = task, task.network, schedule, start
@@ -200,4 +200,4 @@ class _Module(LightningModule):
     def _loader(self, make: Callable[[int], Any], numbers: range | list[int]) -> DataLoader:
         spare = len(os.sched_getaffinity(0)) // self.trainer.num_devices - 1
         workers = min(spare, _MAX_WORKERS) if self.task.workers and self.device.type == "cuda" else 0
-        return DataLoader(_Numbered(make), None, sampler=numbers, num_workers=max(workers, 0))
+        return DataLoader(_NumberedBatches(make), None, sampler=numbers, num_workers=max(workers, 0))

@@ -1,4 +1,4 @@
-"""Fitting `nn/padding.py` to the whole text tower, by least squares: python -m position3d_ros.training.padding"""
+"""`python -m position3d_ros.training.padding` fits `encoders/padding.py` to the whole text tower, by least squares."""
 
 import random
 from functools import partial
@@ -24,13 +24,13 @@ _BATCH = 16
 
 
 def fit_padding(path: Path, count: int = 4000) -> None:
-    """On `count` generated phrases."""
+    """Fit the padding on `count` generated phrases, and save it at `path`."""
     encoder = ImageTextEncoder(torch.device("cpu"), exact=True)
     ids = encoder.tokens(_phrases(count))
     batches = ids[encoder.is_short(ids)].split(_BATCH)
     with torch.inference_mode():
         exact, means, covariances = _statistics(encoder, batches)
-        computed = _most_telling(covariances)
+        computed = _most_informative(covariances)
         inferred = [place for place in range(ids.shape[1]) if place not in computed]
         known = covariances[..., computed, :]
         weights = torch.linalg.solve(known[..., computed] + 1e-4 * torch.eye(len(computed)), known[..., inferred]).mT
@@ -84,7 +84,7 @@ def _statistics(encoder: ImageTextEncoder, batches: tuple[Tensor, ...]) -> tuple
     return torch.cat(embeddings), means, squares - means @ means.mT
 
 
-def _most_telling(covariances: Tensor) -> list[int]:
+def _most_informative(covariances: Tensor) -> list[int]:
     """The phrase's places and the last, and then one by one those that explain most of what is left."""
     left = (covariances / covariances.diagonal(0, -2, -1).mean(-1)[..., None, None]).flatten(0, 2)
     chosen = [left.shape[1] - 1, *range(_FIRST_WORD, LONGEST)]

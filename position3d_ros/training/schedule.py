@@ -1,4 +1,4 @@
-"""How long and how fast a network learns."""
+"""A schedule says how long and how fast a network learns."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 @dataclass(frozen=True)
 class Schedule:
-    """Of AdamW."""
+    """These are the settings of AdamW and of its learning rate."""
 
     steps: PositiveInt | None = None  # of the optimiser
     rate: PositiveFloat = 1e-3  # at its peak

@@ -1,4 +1,4 @@
-"""All that a stopped run needs to go on, in one safetensors file. Lightning's own checkpoints are pickles."""
+"""A stopped run resumes from one safetensors file, because Lightning's own checkpoints are pickles."""
 
 from pathlib import Path
 from time import monotonic
@@ -10,19 +10,19 @@ from torch import nn
 from position3d_ros.errors import ModelError
 from position3d_ros.nn.checkpoints import read_facts, read_tensors, save_network, write_tensors
 
-_LEAST_PAUSE = 30.0  # s between saves
+_MIN_SAVE_INTERVAL = 30.0  # s between saves
 _WORK_PER_SAVE = 30  # times as long as the last save took
 
 
-class State(Callback):
-    """Keeps the weights at `path` and the state beside them: at the end, at each validation, and now and then."""
+class ResumeCheckpoint(Callback):
+    """This saves the weights at `path` and the state beside them: at the end, at each validation, and now and then."""
 
     def __init__(self, network: nn.Module, path: Path) -> None:
         self.network, self.path, self.state_path = network, path, path.with_suffix(".state")
         if path.exists() and not self.state_path.exists():
             raise ModelError(f"{self.state_path} is gone, so training would overwrite {path}; choose another folder")
         self.start: int = read_facts(self.state_path)["step"] if self.state_path.exists() else 0
-        self._saved, self._due = self.start, monotonic() + _LEAST_PAUSE
+        self._saved, self._due = self.start, monotonic() + _MIN_SAVE_INTERVAL
 
     def load_weights(self) -> None:
         if self.start:
@@ -64,4 +64,4 @@ class State(Callback):
         facts = {"step": step, "scaler": trainer.precision_plugin.state_dict()}
         write_tensors(self.state_path, self.network.state_dict() | flat, facts)
         save_network(self.path, self.network, self.network.config)
-        self._saved, self._due = step, monotonic() + max(_LEAST_PAUSE, _WORK_PER_SAVE * (monotonic() - began))
+        self._saved, self._due = step, monotonic() + max(_MIN_SAVE_INTERVAL, _WORK_PER_SAVE * (monotonic() - began))

@@ -9,9 +9,9 @@ import pytest
 from position3d_ros import DataError
 from position3d_ros.data import dataset
 from position3d_ros.data.dataset import Instance
-from position3d_ros.data.generator.camera import Studio
+from position3d_ros.data.generator.camera import Renderer
 from position3d_ros.data.generator.generate import generate, make_scene
-from position3d_ros.data.generator.language.relations import NO, YES, Facts
+from position3d_ros.data.generator.language.relations import NO, YES, SpatialFacts
 from position3d_ros.data.generator.language.sentences import Speaker
 from position3d_ros.data.generator.paint import Paint
 from position3d_ros.data.generator.shapes import cuboid
@@ -30,7 +30,7 @@ THINGS = [
     (Instance("apple", "object", "red", rests_on=5), (0, 0.75, -0.42), (0.08, 0.08, 0.08)),
 ]
 INSTANCES = [instance for instance, _, _ in THINGS]
-FACTS = Facts(
+FACTS = SpatialFacts(
     Layout.of(
         [Box(np.array(c), np.array(s), np.eye(3)) for _, c, s in THINGS], np.zeros((7, 11)), np.eye(3)[[1] + [0] * 6]
     ),
@@ -167,8 +167,8 @@ def test_glass_gives_some_of_its_depth_and_lets_the_rest_through():
     pane = Body("pane", cuboid([0.5, 0.01, 0.4]), Paint(np.zeros(3)), np.zeros(3), np.eye(3))
 
     def seen(clear):
-        studio = Studio([wall, replace(pane, clear=clear)], np.array([0, -2.0, 2]), 0.8, np.ones(3))
-        frame = studio.photograph(rng, np.array([0, -1, 0.2]), np.array([0, 0, 0.2]), 1.0, 200, noise=0)
+        renderer = Renderer([wall, replace(pane, clear=clear)], np.array([0, -2.0, 2]), 0.8, np.ones(3))
+        frame = renderer.photograph(rng, np.array([0, -1, 0.2]), np.array([0, 0, 0.2]), 1.0, 200, noise=0)
         return np.where(np.isfinite(frame.xyz[..., 2]), frame.instance, -1)
 
     outline = seen(clear=False) == 1

@@ -6,7 +6,7 @@ import scannet
 
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.preparation.prepare import Preparation, prepare
-from position3d_ros.evaluation.protocols import Scored, box_iou, score_by_protocol, summarise
+from position3d_ros.evaluation.protocols import ProtocolScore, box_iou, score_by_protocol, summarise
 from position3d_ros.evaluation.tables import format_tables
 from position3d_ros.models.model import Prediction
 
@@ -42,7 +42,7 @@ def test_multi3drefer_takes_the_union_of_positive_queries(tmp_path, confidence, 
 
 
 def test_an_accuracy_counts_only_what_is_strictly_above():
-    groups = summarise([Scored("", "", "easy, view-dependent", iou, None) for iou in (0.25, 0.5, 0.51, 0)])
+    groups = summarise([ProtocolScore("", "", "easy, view-dependent", iou, None) for iou in (0.25, 0.5, 0.51, 0)])
     assert list(groups) == ["easy", "view-dependent", "overall"]
     assert (groups["easy"]["acc@0.25"], groups["easy"]["acc@0.5"]) == (0.5, 0.25)
 

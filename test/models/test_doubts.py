@@ -7,7 +7,7 @@ import pytest
 
 from position3d_ros import PointCloud, Status
 from position3d_ros.appearance.lengths import LENGTHS
-from position3d_ros.data.generator.camera import Studio
+from position3d_ros.data.generator.camera import Renderer
 from position3d_ros.data.generator.paint import Paint
 from position3d_ros.data.generator.shapes import cuboid
 from position3d_ros.data.generator.world import Body, make_object
@@ -20,8 +20,8 @@ ABSENT = "pen fork spoon knife drill hammer apple lemon phone book plate sponge 
 def on_a_long_table(things, eye, aim):
     top = cuboid([3, 2, 0.03]).moved([1.5, 0, -0.03])
     table = Body("table", top, Paint(np.array([185.0, 160, 130])), np.zeros(3), np.eye(3), "support")
-    studio = Studio([table, *things], np.array([-0.4, 1, 2]), 0.55, np.ones(3))
-    frame = studio.photograph(np.random.default_rng(0), np.array(eye), np.array(aim), np.radians(65), 640, 0.4)
+    renderer = Renderer([table, *things], np.array([-0.4, 1, 2]), 0.55, np.ones(3))
+    frame = renderer.photograph(np.random.default_rng(0), np.array(eye), np.array(aim), np.radians(65), 640, 0.4)
     return PointCloud(moved(frame.xyz, frame.pose), frame.rgb)
 
 

@@ -27,7 +27,7 @@ from position3d_ros import PointCloud
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.geometry.poses import moved
 from position3d_ros.ros import pick_example
-from position3d_ros.ros.node.outputs.handoff import HAS_MOVEIT, HAS_VISION
+from position3d_ros.ros.node.outputs.interop import HAS_MOVEIT, HAS_VISION
 from position3d_ros.ros.tools.harness import EXECUTABLES, LATCHED, PATIENCE
 
 needs_moveit = pytest.mark.skipif(not HAS_MOVEIT, reason="needs moveit_msgs, from a system install of ROS 2")

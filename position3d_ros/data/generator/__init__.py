@@ -1,1 +1,1 @@
-"""Generated tabletops, seen by a simulated RGB-D camera, and sentences about them."""
+"""This package generates tabletops and rooms, views them with a simulated RGB-D camera, and describes them."""

@@ -1,4 +1,4 @@
-"""The named models of Sweet Home 3D's libraries (Debian's `sweethome3d-furniture`), thinned for ray casting."""
+"""Named 3D models are read from Sweet Home 3D (Debian's `sweethome3d-furniture`), and simplified for ray casting."""
 
 import re
 import zipfile
@@ -26,7 +26,7 @@ _Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 @dataclass(frozen=True, eq=False)
 class Asset:
-    """It stands on z = 0 and faces -y."""
+    """An asset is one 3D model, which stands on z = 0 and faces -y."""
 
     name: str  # in lower case
     mesh: Mesh
@@ -57,7 +57,7 @@ def write_assets(folder: Path, path: Path) -> None:
 
 @cache
 def read_assets(path: Path | None) -> tuple[Asset, ...]:
-    """What `write_assets` stored."""
+    """Read what `write_assets` stored."""
     if path is None:
         return ()
     assets = []

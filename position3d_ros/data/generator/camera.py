@@ -1,4 +1,4 @@
-"""A simulated RGB-D camera: ray casting, lighting, and the faults of real depth sensors."""
+"""The simulated RGB-D camera casts rays, lights what they hit, and adds the faults of real depth sensors."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _BASELINE = 0.06  # m, between the sensor's projector and its camera
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """One picture, in the camera's optical frame."""
+    """A frame is one RGB-D image, in the camera's optical frame."""
 
     xyz: np.ndarray  # [H, W, 3]; NaN where there is no depth
     rgb: np.ndarray  # [H, W, 3]
@@ -35,7 +35,7 @@ class Frame:
 
 
 class Hits(NamedTuple):
-    """Where rays end."""
+    """These are the places where rays end."""
 
     depth: np.ndarray  # [N], in lengths of the ray's direction; infinite where it meets nothing
     instance: np.ndarray  # [N], or -1
@@ -46,12 +46,12 @@ class Hits(NamedTuple):
         return Hits(*(values[rays] for values in self))
 
 
-class Studio:
-    """Bodies under one lamp, ready to be photographed."""
+class Renderer:
+    """This renders bodies under one lamp, by ray casting."""
 
     def __init__(self, bodies: list[Body], lamp: np.ndarray, ambient: float, exposure: np.ndarray) -> None:
         self.bodies, self.lamp, self.ambient, self.exposure = bodies, lamp, ambient, exposure
-        self._solids, self._glass = (_Caster(bodies, clear) for clear in (False, True))
+        self._solids, self._glass = (_RayCaster(bodies, clear) for clear in (False, True))
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> Hits:
         """Rays pass through glass."""
@@ -96,7 +96,7 @@ class Studio:
         rgb = (rgb + rng.standard_normal(rgb.shape, np.float32) * rng.uniform(0, 4)).clip(0, 255).astype(np.uint8)
         depth, seen, instance = (values.reshape(height, width) for values in (depth, seen, instance))
         if noise > 0:
-            depth, seen, instance = _spoil_depth(rng, depth, seen, instance, noise, smear)
+            depth, seen, instance = _add_depth_noise(rng, depth, seen, instance, noise, smear)
             rgb = ndimage.shift(
                 rgb,
                 (*rng.normal(0, width * (0.002 * min(noise, 1) + 0.005 * smear), 2).round(), 0),
@@ -135,15 +135,18 @@ class Studio:
         rim = (1 + dot(glass.normals[at], directions[at]))[:, None] ** 2
         pixels = rgb.reshape(-1, 3)
         pixels[at] += (0.15 + 0.5 * rim) * (rng.uniform(90, 250) - pixels[at])
-        luck = _waves(rng, rgb.shape[:2], 0.04).ravel()[at] + rng.normal(0, 0.7, len(self.bodies))[glass.instance[at]]
+        luck = (
+            _smooth_noise(rng, rgb.shape[:2], 0.04).ravel()[at]
+            + rng.normal(0, 0.7, len(self.bodies))[glass.instance[at]]
+        )
         seen[at] = np.abs(luck) > 0.6
         at = at[luck > 0.6]
         depth[at] = glass.depth[at] + rng.uniform(0, 0.6) * (depth[at] - glass.depth[at]).clip(0, 0.1)
         instance[at] = glass.instance[at]
 
 
-class _Caster:
-    """The bodies that are `clear`, or those that are not."""
+class _RayCaster:
+    """This casts rays at either the `clear` bodies or the opaque ones."""
 
     def __init__(self, bodies: list[Body], clear: bool) -> None:
         self.owners = np.flatnonzero([body.clear == clear for body in bodies])
@@ -170,7 +173,7 @@ def _rays(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.hstack([np.broadcast_to(origins, directions.shape), directions], dtype=np.float32)
 
 
-def _waves(rng: Generator, shape: tuple[int, ...], period: float) -> np.ndarray:
+def _smooth_noise(rng: Generator, shape: tuple[int, ...], period: float) -> np.ndarray:
     """Smooth noise of about unit size; `period` is a share of the picture's width."""
     step = max(1.0, period * shape[1])
     noise = rng.standard_normal((int(shape[0] / step) + 2, int(shape[1] / step) + 2), np.float32)
@@ -181,14 +184,14 @@ def _waves(rng: Generator, shape: tuple[int, ...], period: float) -> np.ndarray:
     return 1.4 * noise
 
 
-def _spoil_depth(
+def _add_depth_noise(
     rng: Generator, depth: np.ndarray, seen: np.ndarray, instance: np.ndarray, noise: float, smear: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     shape, pixel = depth.shape, depth.shape[1] / 640
     # Ragged edges. The labels follow the depth, since they say which surface a point lies on.
     ragged = (rng.uniform(0.2, 1.5) * noise + smear) * pixel
     rows, columns = (
-        np.rint(grid + ragged * _waves(rng, shape, 0.008 + 0.015 * smear)).astype(int).clip(0, size - 1)
+        np.rint(grid + ragged * _smooth_noise(rng, shape, 0.008 + 0.015 * smear)).astype(int).clip(0, size - 1)
         for grid, size in zip(np.indices(shape), shape, strict=True)
     )
     depth, seen, instance = depth[rows, columns], seen[rows, columns], instance[rows, columns]
@@ -198,11 +201,11 @@ def _spoil_depth(
     near = np.abs(smooth - depth) < rng.choice([0.004, 0.01, 0.03]) + 0.15 * smear
     depth = np.where(near, smooth, depth)
     if rng.random() < 0.4:
-        seen = seen & (near | (_waves(rng, shape, 0.01) > 0))
+        seen = seen & (near | (_smooth_noise(rng, shape, 0.01) > 0))
     error = (
-        rng.uniform(0.2, 1.2) * _waves(rng, shape, 0.005)
-        + (rng.uniform(0.1, 1.6) + 2 * smear) * _waves(rng, shape, rng.uniform(0.012, 0.035))
-        + rng.uniform(0, 3) * _waves(rng, shape, 0.2)
+        rng.uniform(0.2, 1.2) * _smooth_noise(rng, shape, 0.005)
+        + (rng.uniform(0.1, 1.6) + 2 * smear) * _smooth_noise(rng, shape, rng.uniform(0.012, 0.035))
+        + rng.uniform(0, 3) * _smooth_noise(rng, shape, 0.2)
     )
     depth = (depth + 0.001 * noise * error * depth.clip(0, 2.5) ** 1.7).clip(0.05)
     if rng.random() < 0.5:
@@ -210,5 +213,7 @@ def _spoil_depth(
         depth = 1 / (np.rint(1 / depth / step) * step)
     # Holes: specks anywhere, and large ones in a few dark or shiny things.
     poor = (rng.random(instance.max() + 2) < 0.07)[instance]
-    seen = seen & (_waves(rng, shape, rng.uniform(0.01, 0.04)) < np.where(poor, rng.uniform(0, 1.2), rng.uniform(2, 4)))
+    seen = seen & (
+        _smooth_noise(rng, shape, rng.uniform(0.01, 0.04)) < np.where(poor, rng.uniform(0, 1.2), rng.uniform(2, 4))
+    )
     return depth, seen, instance

@@ -1,4 +1,4 @@
-"""Writing a generated data set."""
+"""Scenes and their sentences are generated here, and written as a data set."""
 
 import random
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data import dataset
 from position3d_ros.data.dataset import Instance, LabelledScene, Sentence
 from position3d_ros.data.generator.assets import libraries, read_assets, write_assets
-from position3d_ros.data.generator.language.relations import Facts
+from position3d_ros.data.generator.language.relations import SpatialFacts
 from position3d_ros.data.generator.language.sentences import Speaker
 from position3d_ros.data.generator.plain import describe_plainly, make_plain_cloud
 from position3d_ros.data.generator.rooms.scanner import make_room_cloud
@@ -68,7 +68,7 @@ def make_scene(seed: int, number: int, style: Style = "cluttered", assets: Path 
 
 
 def describe(rng: random.Random, scene: LabelledScene, plain: bool = False) -> list[Sentence]:
-    """True sentences about what is visible of a generated scene."""
+    """Return true sentences about what is visible of a generated scene."""
     cloud, instance, instances, valid = scene.cloud, scene.instance, scene.instances, scene.cloud.valid()
     if scene.is_room:
         origin, axes = room_frame(cloud.xyz)
@@ -85,8 +85,8 @@ def describe(rng: random.Random, scene: LabelledScene, plain: bool = False) -> l
     )
     layout = Layout.of(boxes, colours, roles, room=scene.is_room)
     if plain:
-        return describe_plainly(rng, instances, Facts(layout, instances), visible)
-    speaker = Speaker(rng, instances, Facts(layout, instances), visible)
+        return describe_plainly(rng, instances, SpatialFacts(layout, instances), visible)
+    speaker = Speaker(rng, instances, SpatialFacts(layout, instances), visible)
     return [sentence for sentence in (speaker.say() for _ in range(SENTENCES)) if sentence]
 
 

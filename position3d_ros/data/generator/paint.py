@@ -1,4 +1,4 @@
-"""Procedural surface colours."""
+"""Generated surfaces get their colours from these procedural textures."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from position3d_ros.cloud.colour_terms import COLOUR_NAMES, SHADES
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """A coloured region of space."""
+    """A patch is a coloured region of space."""
 
     centre: np.ndarray
     radii: np.ndarray
@@ -26,7 +26,7 @@ class Paint:
     trim: tuple[np.ndarray, ...] = ()  # the colours of a mesh's further parts
 
     def at(self, xyz: np.ndarray, part: np.ndarray) -> np.ndarray:
-        """The colours [N, 3] at points of the painted thing's own frame."""
+        """Return the colours [N, 3] at points of the painted thing's own frame."""
         rgb = np.array([self.base, *self.trim], np.float32).take(part, 0, mode="wrap")
         for patch in self.patches:
             x, y, z = np.square((xyz - patch.centre) / patch.radii).T
@@ -39,13 +39,13 @@ class Paint:
 
 
 def shade(rng: Generator, name: str | None = None) -> np.ndarray:
-    """A random shade of a colour term, or of any."""
+    """Return a random shade of a colour term, or of any."""
     shades = SHADES[name or str(rng.choice(COLOUR_NAMES))]
     return (shades[rng.integers(len(shades))] + rng.normal(0, 7, 3)).clip(0, 255)
 
 
 def object_paint(rng: Generator, colour: str, vertices: np.ndarray, printed: bool) -> Paint:
-    """Plain, or printed like packaging: labels, lettering, bands and a lid."""
+    """Paint an object plain, or printed like packaging: labels, lettering, bands and a lid."""
     low, high = vertices.min(0), vertices.max(0)
     size, patches = high - low, []
     palette = [shade(rng, "white"), shade(rng, "black"), *(shade(rng) for _ in range(3))]
@@ -69,7 +69,7 @@ def object_paint(rng: Generator, colour: str, vertices: np.ndarray, printed: boo
 
 
 def surface_paint(rng: Generator, middle: np.ndarray) -> Paint:
-    """A table, floor or wall: plain, grained or checked, with mats, tape and markers near `middle`."""
+    """Paint a table, floor or wall plain, grained or checked, with mats, tape and markers near `middle`."""
     base = shade(rng, str(rng.choice(["brown", "brown", "white", "white", "grey", "black", ""])))
     everywhere, patches, style = np.full(3, 99.0), [], rng.random()
     if style < 0.5:

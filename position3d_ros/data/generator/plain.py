@@ -1,4 +1,4 @@
-"""Small, clean scenes with short sentences, on which a narrow network learns from nothing in minutes of CPU time."""
+"""Plain scenes are small and clean, with short sentences, so that a narrow network learns them in minutes on a CPU."""
 
 import random
 
@@ -7,9 +7,9 @@ from numpy.random import Generator
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance, Sentence
-from position3d_ros.data.generator.camera import Studio
+from position3d_ros.data.generator.camera import Renderer
 from position3d_ros.data.generator.language.mentions import Mention, Namer
-from position3d_ros.data.generator.language.relations import NO, YES, Facts, ranked
+from position3d_ros.data.generator.language.relations import NO, YES, SpatialFacts, ranked
 from position3d_ros.data.generator.language.wording import Text, fill
 from position3d_ros.data.generator.paint import Paint, shade
 from position3d_ros.data.generator.scenes import fuse, instances_of
@@ -28,7 +28,7 @@ _FRAMES = ("the @", "the @", "pick up the @", "find the @", "give me the @")
 
 
 def make_plain_cloud(rng: Generator) -> tuple[PointCloud, np.ndarray, list[Instance]]:
-    """Eight to ten plain objects, two pairs of them identical, apart on a bare table and fused from three views."""
+    """Fuse three views of eight to ten plain objects, two pairs of them identical, apart on a bare table."""
     top = cuboid([2 * _REACH + 0.22, 1.7 * _REACH + 0.22, 0.005]).moved([0, 0, -0.005])
     bodies = [
         Body("table", top, Paint(shade(rng, str(rng.choice(["brown", "grey"])))), np.zeros(3), np.eye(3), "support")
@@ -38,16 +38,20 @@ def make_plain_cloud(rng: Generator) -> tuple[PointCloud, np.ndarray, list[Insta
     pile = Pile(bodies, _REACH)
     for body in objects[:_TWINS] + objects:
         pile.add(rng, body, "plain")
-    studio = Studio(bodies, rng.uniform([-2, -2.5, 1.3], [2, 0.3, 2.8]), rng.uniform(0.6, 0.9), rng.normal(1, 0.03, 3))
+    renderer = Renderer(
+        bodies, rng.uniform([-2, -2.5, 1.3], [2, 0.3, 2.8]), rng.uniform(0.6, 0.9), rng.normal(1, 0.03, 3)
+    )
     across, up = np.radians([0, 120, 240]), np.radians(rng.uniform(40, 55, 3))
     eyes = 1.2 * np.column_stack([np.sin(across) * np.cos(up), -np.cos(across) * np.cos(up), np.sin(up)])
-    frames = [studio.photograph(rng, eye, np.zeros(3), np.radians(54), _WIDTH, noise=0) for eye in eyes]
+    frames = [renderer.photograph(rng, eye, np.zeros(3), np.radians(54), _WIDTH, noise=0) for eye in eyes]
     if len(bodies) < 1 + _TWINS + len(objects):  # one found no room
         return make_plain_cloud(rng)
     return *fuse(rng, frames, [_VOXEL]), instances_of(bodies)
 
 
-def describe_plainly(rng: random.Random, instances: list[Instance], facts: Facts, visible: list[int]) -> list[Sentence]:
+def describe_plainly(
+    rng: random.Random, instances: list[Instance], facts: SpatialFacts, visible: list[int]
+) -> list[Sentence]:
     """Half of the sentences mean a thing whose twin only its place tells from it."""
     things = [i for i, instance in enumerate(instances) if instance.role == "object"]
     namer = Namer(rng, instances, things)

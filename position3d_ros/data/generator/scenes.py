@@ -1,4 +1,4 @@
-"""One labelled scene from one seed: a single view, or several fused into voxels."""
+"""One seed gives one labelled tabletop scene: a single view, or several fused into voxels."""
 
 import numpy as np
 from numpy.random import Generator
@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.dataset import Instance
 from position3d_ros.data.generator.assets import Asset
-from position3d_ros.data.generator.camera import UP, Frame, Studio
+from position3d_ros.data.generator.camera import UP, Frame, Renderer
 from position3d_ros.data.generator.world import Body, make_world
 from position3d_ros.geometry.voxels import group_mean, voxelise
 
@@ -19,10 +19,10 @@ _FUSED_RANGE = 2.5  # m
 
 
 def make_cloud(rng: Generator, assets: tuple[Asset, ...]) -> tuple[PointCloud, np.ndarray, list[Instance]]:
-    """A cloud with its true up and viewpoint, each point's instance, and what the instances are."""
+    """Return a cloud with its true up and viewpoint, each point's instance, and what the instances are."""
     bodies, reach, style = make_world(rng, assets)
     lamp = rng.uniform([-2, -2.5, 1.3], [2, 0.3, 2.8])
-    studio = Studio(bodies, lamp, rng.uniform(0.45, 0.9), rng.uniform(0.7, 1.2) * rng.normal(1, 0.035, 3))
+    renderer = Renderer(bodies, lamp, rng.uniform(0.45, 0.9), rng.uniform(0.7, 1.2) * rng.normal(1, 0.035, 3))
     fov = np.radians(rng.uniform(42, 72))
     distance = float(np.clip((reach + 0.08) / np.tan(fov / 2) * rng.uniform(0.95, 2.1), 0.55, 1.7))
     elevation = rng.uniform(50, 88) if style == "bin" or rng.random() < 0.15 else rng.uniform(18, 55)
@@ -34,7 +34,7 @@ def make_cloud(rng: Generator, assets: tuple[Asset, ...]) -> tuple[PointCloud, n
     def view(azimuth: float, width: int) -> Frame:
         across, up = np.radians([azimuth, elevation])
         eye = aim + distance * np.array([np.sin(across) * np.cos(up), -np.cos(across) * np.cos(up), np.sin(up)])
-        return studio.photograph(rng, eye, aim, fov, width, noise, smear)
+        return renderer.photograph(rng, eye, aim, fov, width, noise, smear)
 
     instances = instances_of(bodies)
     first = view(rng.normal(0, 12), _WIDTH)

@@ -1,4 +1,4 @@
-"""Meshes of things that a robot picks up. Each stands on z = 0, about the z axis."""
+"""These functions build meshes of things that a robot picks up. Each stands on z = 0, about the z axis."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,14 +19,14 @@ class Mesh:
     faces: np.ndarray  # [F, 4]: three vertices, and the part whose colour the face takes
 
     def moved(self, offset: ArrayLike = (0, 0, 0), rotation: np.ndarray | None = None) -> "Mesh":
-        """Rotated, then shifted."""
+        """Return the mesh rotated, then shifted."""
         return Mesh((self.vertices if rotation is None else self.vertices @ rotation.T) + offset, self.faces)
 
     def scaled(self, factors: ArrayLike) -> "Mesh":
         return Mesh(self.vertices * factors, self.faces)
 
     def grounded(self) -> "Mesh":
-        """Centred on the z axis, with its lowest point at z = 0."""
+        """Return the mesh centred on the z axis, with its lowest point at z = 0."""
         low, high = self.vertices.min(0), self.vertices.max(0)
         return self.moved(-np.array([*(low + high)[:2] / 2, low[2]]))
 
@@ -42,11 +42,11 @@ class Mesh:
         return np.ptp(self.vertices, axis=0)
 
     def resized(self, size: ArrayLike) -> "Mesh":
-        """Grounded, and stretched to `size`."""
+        """Return the mesh grounded, and stretched to `size`."""
         return self.grounded().scaled(size / self.size.clip(1e-6))
 
     def crumpled(self, rng: Generator, depth: float, period: float) -> "Mesh":
-        """With smooth dents, about `depth` deep and `period` apart."""
+        """Return the mesh with smooth dents, about `depth` deep and `period` apart."""
         waves = np.sin(self.vertices @ rng.normal(0, 4 / period, (3, 6)) + rng.uniform(0, 7, 6))
         return Mesh(self.vertices + waves @ rng.normal(0, depth / 2, (6, 3)), self.faces)
 
@@ -59,7 +59,7 @@ _CUBE = Mesh(
 
 
 def turn(axes: str, *degrees: float) -> np.ndarray:
-    """The rotation about the fixed `axes`, in their order."""
+    """Return the rotation about the fixed `axes`, in their order."""
     return Rotation.from_euler(axes, degrees if len(degrees) > 1 else degrees[0], degrees=True).as_matrix()
 
 
@@ -72,7 +72,7 @@ def skin(rings: np.ndarray) -> Mesh:
 
 
 def pad(size: ArrayLike, puff: float = 0.5) -> Mesh:
-    """A rectangle, sealed at its edges and filled between them. With `puff` near 0 it is flat on top."""
+    """Build a rectangle, sealed at its edges and filled between them. With `puff` near 0 it is flat on top."""
     x, y = np.meshgrid(np.linspace(-1, 1, 12), np.sin(np.linspace(-np.pi / 2, np.pi / 2, 9)), indexing="ij")
     x = np.sin(x * np.pi / 2)
     z = ((1 - x**2) * (1 - y**2)).clip(0) ** puff
@@ -104,7 +104,7 @@ def ellipsoid(size: ArrayLike, squareness: float = 2.0) -> Mesh:
 
 
 def arc(radius: float, degrees: float, thickness: ArrayLike) -> Mesh:
-    """A tube bent about z, centred on the x axis; `thickness` is its radius, or nine radii along it."""
+    """Build a tube bent about z, centred on the x axis; `thickness` is its radius, or nine radii along it."""
     along = np.radians(np.linspace(-degrees, degrees, 9) / 2)[:, None]
     around = np.linspace(0, 2 * np.pi, 10, endpoint=False)
     tube = np.broadcast_to(thickness, 9)[:, None]
@@ -113,7 +113,7 @@ def arc(radius: float, degrees: float, thickness: ArrayLike) -> Mesh:
 
 
 def vessel(bottom: float, top: float, height: float, bulge: float = 1.0, squareness: float = 2.0) -> Mesh:
-    """An open container, from its bottom radius to its top one. A bulge under 1 rounds it."""
+    """Build an open container, from its bottom radius to its top one. A bulge under 1 rounds it."""
     rise = np.linspace(0, 1, 7) ** 1.5
     outside = np.column_stack([bottom + (top - bottom) * rise**bulge, height * rise])
     inside = (outside - [0.004, 0]).clip([0, 0.005])[::-1]

@@ -1,4 +1,4 @@
-"""Objects dropped onto a table, a shelf or a floor, or into a bin. That is z = 0, and the viewer stands at -y."""
+"""Objects are dropped onto a table, a shelf or a floor, or into a bin. That is z = 0, and the viewer stands at -y."""
 
 from dataclasses import dataclass, replace
 
@@ -21,7 +21,7 @@ _PORTABLE = 0.45  # m; a larger model becomes a toy
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """A painted mesh at a pose."""
+    """A body is a painted mesh at a pose."""
 
     name: str
     mesh: Mesh
@@ -40,7 +40,7 @@ class Body:
 
 
 def make_object(rng: Generator, name: str, colour: str | None = None, plain: bool = False) -> Body:
-    """One object of a shape in SHAPES, upright at the origin."""
+    """Make one object of a shape in SHAPES, upright at the origin."""
     shape = SHAPES[name]
     mesh = shape.build(rng).grounded()
     colour = colour or str(rng.choice(shape.colours or COLOUR_NAMES))
@@ -66,7 +66,7 @@ def _modelled_object(rng: Generator, assets: tuple[Asset, ...]) -> Body:
 
 
 def make_table(rng: Generator, reach: float) -> Body:
-    """A top that holds everything within `reach` of the origin."""
+    """Make a table top that holds everything within `reach` of the origin."""
     size = 2 * reach + rng.uniform(0.15, [1.1, 0.8])
     thickness = rng.uniform(0.02, 0.06)
     top = cylinder(size.max() * 0.6, thickness) if rng.random() < 0.15 else cuboid([*size, thickness])
@@ -75,7 +75,7 @@ def make_table(rng: Generator, reach: float) -> Body:
 
 
 def make_world(rng: Generator, assets: tuple[Asset, ...]) -> tuple[list[Body], float, str]:
-    """The bodies of one scene with the table first, the radius that its objects fill, and its style."""
+    """Return the bodies of one scene with the table first, the radius that its objects fill, and its style."""
     style = str(rng.choice(list(_STYLES), p=list(_STYLES.values())))
     count = int(rng.integers(3, 15) if style in ("apart", "close", "shelf") else rng.integers(6, 22))
     reach = np.sqrt(count) * (rng.uniform(0.085, 0.15) if style == "apart" else rng.uniform(0.05, 0.085))
@@ -148,7 +148,7 @@ def _shelf(rng: Generator, bodies: list[Body], reach: float) -> list[Body]:
 
 
 class Pile:
-    """Drops objects onto a height map."""
+    """A pile drops objects onto a height map."""
 
     def __init__(self, bodies: list[Body], reach: float) -> None:
         self.bodies, self.reach, self.fixtures = bodies, reach, len(bodies)

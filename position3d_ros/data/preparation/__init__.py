@@ -1,1 +1,1 @@
-"""`position3d prepare`: ScanNet with its annotations, or a user's labelled clouds, as a data set."""
+"""This package converts ScanNet with its annotations, or a user's labelled clouds, into a data set."""

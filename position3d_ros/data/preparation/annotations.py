@@ -1,4 +1,4 @@
-"""The sentences of ScanRefer, Multi3DRefer, Nr3D and Sr3D, with their official splits and groups."""
+"""The sentences of ScanRefer, Multi3DRefer, Nr3D and Sr3D are read here, with their official splits and groups."""
 
 import csv
 import json
@@ -85,8 +85,8 @@ def reading(source: object) -> Iterator[None]:
         raise DataError(f"cannot read {source}: {cause}") from error
 
 
-def naming(text: str, name: str, targets: tuple[int, ...]) -> tuple[Phrase, ...]:
-    """The first mention of `name`, or else of its last word. These data sets mark no spans."""
+def target_phrases(text: str, name: str, targets: tuple[int, ...]) -> tuple[Phrase, ...]:
+    """Mark the first mention of `name`, or else of its last word, because these data sets mark no spans."""
     words = [re.escape(word.removesuffix("s")) for word in re.findall(r"[^\W_]+", name)]
     for wanted in (words, words[-1:]) if words else ():
         if found := re.search(r"\b" + r"s?[\s_-]*".join(wanted) + r"(s|es|ses)?\b", text, re.IGNORECASE):
@@ -128,14 +128,16 @@ def _scanrefer(rows: list[Row], folders: list[Path]) -> Callable[[Row], Sentence
             (int(row["object_id"]),),
             "unique" if counts[class_of(row)] == 1 else "multiple",
         )
-        return Sentence(text, targets, kind, phrases=naming(text, row["object_name"], targets))
+        return Sentence(text, targets, kind, phrases=target_phrases(text, row["object_name"], targets))
 
     return convert
 
 
 def _multi3drefer(row: Row) -> Sentence:
     text, targets = row["description"], tuple(map(int, row["object_ids"]))
-    return Sentence(text, targets, row["eval_type"], len(targets) > 1, naming(text, row["object_name"], targets))
+    return Sentence(
+        text, targets, row["eval_type"], len(targets) > 1, target_phrases(text, row["object_name"], targets)
+    )
 
 
 def _referit3d(row: Row) -> Sentence | None:
@@ -146,7 +148,7 @@ def _referit3d(row: Row) -> Sentence | None:
     alike = int(re.search(r"-(\d+)-", row["stimulus_id"])[1])  # type: ignore[index]
     view = "dependent" if _VIEW_WORDS & set(re.findall(r"\w+", text.lower())) else "independent"
     kind = f"{'easy' if alike <= 2 else 'hard'}, view-{view}"
-    return Sentence(text, targets, kind, phrases=naming(text, row["instance_type"], targets))
+    return Sentence(text, targets, kind, phrases=target_phrases(text, row["instance_type"], targets))
 
 
 _CONVERTERS: dict[str, Callable[[Row], Sentence | None]] = {

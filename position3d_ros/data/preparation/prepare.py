@@ -1,4 +1,4 @@
-"""Writing a prepared data set. A broken scan stops no other, and a second run does only what is left."""
+"""Scans are written as a prepared data set. A broken scan stops no other, and a second run does only what is left."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from position3d_ros.data import dataset
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.data.parallel import for_each
 from position3d_ros.data.preparation.annotations import read_annotations
-from position3d_ros.data.preparation.own import read_own, read_sentences
+from position3d_ros.data.preparation.custom import read_custom_scene, read_sentences
 from position3d_ros.data.preparation.recordings import find_recording, read_frames
 from position3d_ros.data.preparation.scannet import read_scan
 from position3d_ros.encoders.patch_encoder import PatchEncoder
@@ -85,7 +85,7 @@ def _write(job: Preparation, encoder: Path | None, item: tuple[str, list[Sentenc
         if job.annotations:
             scene, alignment = read_scan(job.source, name, sentences)
         else:
-            scene, alignment = read_own(job.source, name, sentences, job.up), np.eye(4)
+            scene, alignment = read_custom_scene(job.source, name, sentences, job.up), np.eye(4)
         scene.cloud.check()
         if encoder:
             recording = find_recording(job.source, name)

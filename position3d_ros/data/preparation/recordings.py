@@ -1,4 +1,4 @@
-"""Posed frames, from a ScanNet `.sens` file or from a folder as ScanNet's SensReader exports one."""
+"""Posed frames are read from a ScanNet `.sens` file, or from a folder that ScanNet's SensReader exported."""
 
 import io
 import struct
@@ -20,14 +20,14 @@ _ZLIB = 1
 
 
 def find_recording(folder: Path, name: str) -> Path | None:
-    """`name`.sens in the folder or in its subfolder `name`, or else that subfolder if it holds exported frames."""
+    """Find `name`.sens in the folder or in its subfolder `name`, or else that subfolder if it holds exported frames."""
     found = [folder / name / f"{name}.sens", folder / f"{name}.sens", folder / name / "pose"]
     path = next((path for path in found if path.exists()), None)
     return path.parent if path and path.is_dir() else path
 
 
 def read_frames(path: Path, step: int, transform: np.ndarray) -> Iterator[PosedFrame]:
-    """Every `step`-th frame, less those whose tracking failed. `transform` [4, 4] is applied to the poses."""
+    """Read every `step`-th frame, except those whose tracking failed. `transform` [4, 4] is applied to the poses."""
     with reading(path):
         yield from (_read_exported if path.is_dir() else _read_sens)(path, step, transform)
 

@@ -1,4 +1,4 @@
-"""One of ScanNet's scans, from its raw files."""
+"""One of ScanNet's scans is read here from its raw files."""
 
 import json
 from dataclasses import replace
@@ -16,7 +16,7 @@ _ROLES = {"floor": "support", "wall": "structure", "ceiling": "structure"}
 
 
 def read_scan(scans: Path, name: str, sentences: list[Sentence]) -> tuple[LabelledScene, np.ndarray]:
-    """The scene, aligned with its walls if `name`.txt says how, and that alignment [4, 4]."""
+    """Return the scene, aligned with its walls if `name`.txt says how, and that alignment [4, 4]."""
     folder = scans / name
     if not folder.is_dir():
         raise DataError(f"the folder {folder} is missing")
@@ -48,7 +48,7 @@ def read_scan(scans: Path, name: str, sentences: list[Sentence]) -> tuple[Labell
 
 
 def renumbered(sentences: list[Sentence], numbers: dict[int, int]) -> list[Sentence]:
-    """With the data set's own number in place of each of the source's ids."""
+    """Return the sentences with the data set's own number in place of each of the source's ids."""
     result = []
     for sentence in sentences:
         if unknown := set(sentence.targets) - set(numbers):

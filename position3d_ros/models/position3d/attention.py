@@ -1,4 +1,4 @@
-"""Attention with a bias, and the relation embedding that supplies it."""
+"""Attention takes an additive bias here, which an embedding of relative positions supplies."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 class Attention(nn.Module):
-    """Multi-head Softmax(bias + QK / sqrt(d)) V."""
+    """This computes multi-head Softmax(bias + QK / sqrt(d)) V."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -16,7 +16,7 @@ class Attention(nn.Module):
         self.output = nn.Linear(width, width)
 
     def forward(self, queries: Tensor, keys: Tensor, valid: Tensor, bias: Tensor | None = None) -> Tensor:
-        """[B, Q, D], for queries [B, Q, D], keys [B, N, D], which of those are valid [B, N], and bias [B, H, Q, N]."""
+        """Return [B, Q, D] for queries [B, Q, D], keys [B, N, D], their validity [B, N] and bias [B, H, Q, N]."""
         if bias is not None:
             return self.attend(queries, self.key_value(keys), valid[:, None], bias)[0]
         heard = F.scaled_dot_product_attention(*self._heads(queries, self.key_value(keys)), valid[:, None, None])
@@ -25,7 +25,7 @@ class Attention(nn.Module):
     def attend(
         self, queries: Tensor, key_values: Tensor, allowed: Tensor, bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The same with its weights [B, H, Q, N], for keys that have been through `key_value`.
+        """Return the output and its weights [B, H, Q, N], for keys that have been through `key_value`.
 
         `allowed` is [B, Q or 1, N], and `bias` [B, H, Q or 1, N].
         """
@@ -40,7 +40,7 @@ class Attention(nn.Module):
 
 
 def compress(offsets: Tensor) -> Tensor:
-    """The signed logarithm that the authors apply to offsets."""
+    """Take the signed logarithm, as the authors do of offsets."""
     return offsets.sign() * torch.log2(1 + 2 * offsets.abs())
 
 

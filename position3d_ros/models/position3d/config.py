@@ -1,4 +1,4 @@
-"""Position3D's sizes and switches."""
+"""The config holds Position3D's sizes and switches."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal

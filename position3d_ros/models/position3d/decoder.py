@@ -1,4 +1,4 @@
-"""The position-guided decoder and its prediction head (sections 3.3 and 3.4, equations 14-25)."""
+"""The position-guided decoder refines the queries, and predicts their masks (sections 3.3 and 3.4, equations 14-25)."""
 
 from typing import Literal, NamedTuple, cast
 
@@ -13,14 +13,14 @@ from position3d_ros.nn.layers import mlp
 
 
 class Guidance(NamedTuple):
-    """Inputs beyond the paper's."""
+    """These optional inputs go beyond the paper's."""
 
     pairs: Tensor | None = None  # [B, N, N, pair_features]
     matches: Tensor | None = None  # [B, N, match_channels], log probabilities
 
 
 class Memory(NamedTuple):
-    """What the decoder reads of a scene."""
+    """This is what the decoder reads of a scene."""
 
     mask_features: Tensor  # [B, N, D]
     key_values: list[Tensor]  # [B, N, 2 D] for each layer
@@ -60,7 +60,7 @@ class PositionGuidedDeformableAttention(nn.Module):
     def forward(
         self, queries: Tokens, scene: Tokens, key_values: Tensor, words: Words, guidance: Guidance
     ) -> tuple[Tokens, Tensor, Tensor | None]:
-        """The updated queries, the attention weights, and Rel(.)'s hidden layer if the masks are to read it."""
+        """Return the updated queries, the attention weights, and Rel(.)'s hidden layer if the masks read it."""
         normed = self.norm(queries.features)
         centres = queries.positions + self.offset(normed)
         count, bias, hidden = self.neighbours or scene.valid.shape[1], None, None

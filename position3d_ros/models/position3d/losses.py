@@ -1,4 +1,4 @@
-"""The training objective (section 3.4, equations 26-29)."""
+"""These losses make up the training objective (section 3.4, equations 26-29)."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _TEMPERATURE = 0.07
 
 @dataclass(frozen=True)
 class LossWeights:
-    """The lambdas of equation 29; the defaults are the paper's."""
+    """These are the lambdas of equation 29; the defaults are the paper's."""
 
     mask: float = 1.0
     confidence: float = 0.1
@@ -26,7 +26,7 @@ class LossWeights:
 
 
 class Targets(NamedTuple):
-    """What each of Q queries should say."""
+    """This is what each of Q queries should predict."""
 
     positive: Tensor  # [B, Q]: it answers for a target
     masks: Tensor  # [B, Q, N], of that target
@@ -44,7 +44,7 @@ def contrastive_loss(features: Tensor, valid: Tensor, positive: Tensor, words: W
 def position3d_losses(
     outputs: list[LayerOutput], queries: Tokens, scene: Tokens, words: Words, targets: Targets, weights: LossWeights
 ) -> dict[str, Tensor]:
-    """The weighted terms of equation 29. Every layer is supervised, the deeper ones more."""
+    """Return the weighted terms of equation 29. Every layer is supervised, the deeper ones more."""
     positive = targets.positive & queries.valid
     rows, columns = positive.nonzero(as_tuple=True)
     count = max(len(rows), 1)

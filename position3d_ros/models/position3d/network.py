@@ -1,4 +1,4 @@
-"""Position3D as published: its modules over a sparse U-Net's superpoints (section 3.1 and Figure 2)."""
+"""Position3D as published runs its modules over a sparse U-Net's superpoints (section 3.1 and Figure 2)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class Encoded(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """A row for each sentence."""
+    """Each tensor has a row for each sentence."""
 
     layers: list[LayerOutput]
     superpoints: Tokens
@@ -170,7 +170,7 @@ def _pooled(voxels: Tensor, scene: VoxelInput) -> Tensor:
 
 
 def match(queries: Tokens, truth: Truth) -> Tensor:
-    """Each query's target [B, Q], or -1. A target takes all that are seeded inside it, and the one nearest its centre.
+    """Return each query's target [B, Q], or -1. A target takes those seeded inside it, and the one nearest its centre.
 
     It does not take that one from another target.
     """

@@ -1,4 +1,4 @@
-"""Spatial-aware query generation (section 3.2, equations 3-13)."""
+"""Spatial-aware query generation picks the decoder's first queries from the scene (section 3.2, equations 3-13)."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from position3d_ros.nn.layers import mlp
 
 
 class Tokens(NamedTuple):
-    """A padded batch of superpoints, segments, proxies or queries."""
+    """This is a padded batch of superpoints, segments, proxies or queries."""
 
     features: Tensor  # [B, N, D]
     positions: Tensor  # [B, N, 3]
@@ -28,7 +28,7 @@ class Words(NamedTuple):
     valid: Tensor  # [B, T]
 
     def mean(self) -> Tensor:
-        """[B, D]."""
+        """Return each sentence's mean feature [B, D]."""
         return (self.features * self.valid[..., None]).sum(1) / self.valid.sum(1, keepdim=True)
 
 

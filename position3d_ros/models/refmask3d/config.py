@@ -1,4 +1,4 @@
-"""RefMask3D's sizes and switches."""
+"""The config holds RefMask3D's sizes and switches."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""The cross-modal decoder, which is Mask3D's with attention to the words, and the object cluster module."""
+"""The cross-modal decoder is Mask3D's with attention to the words. The object cluster module follows it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,15 +15,15 @@ _TRAINING_KEYS = (200, 800, 3200, 12800)  # Mask3D samples each level down to th
 
 
 class Level(NamedTuple):
-    """One scene's N voxels at one level, under B sentences."""
+    """This holds one scene's N voxels at one level, under B sentences."""
 
     features: Tensor  # [B, N, C]
     encoding: Tensor  # [N, D], of their positions
     mask_features: Tensor  # [B, N, M]: the finest level's, pooled
 
 
-class Guess(NamedTuple):
-    """What Q queries say. Their masks are worked out only where they are needed."""
+class QueryOutput(NamedTuple):
+    """This is what Q queries predict. Their masks are computed only where they are needed."""
 
     features: Tensor  # [B, Q, D]
     confidence: Tensor  # [B, Q], logits
@@ -31,7 +31,7 @@ class Guess(NamedTuple):
     bias: Tensor  # [B, Q, 1]
 
     def masks(self, mask_features: Tensor) -> Tensor:
-        """Logits [B, Q, N]."""
+        """Return the mask logits [B, Q, N]."""
         return torch.baddbmm(self.bias, self.weights, mask_features.mT)
 
 
@@ -41,13 +41,13 @@ class FourierEncoding(nn.Module):
         self.frequencies = nn.Buffer(2 * torch.pi * torch.randn(3, width // 2))
 
     def forward(self, xyz: Tensor) -> Tensor:
-        """Positions [N, 3], scaled so that the scene spans 0 to 1."""
+        """Encode positions [N, 3], which are scaled so that the scene spans 0 to 1."""
         angles = (xyz[..., None] * self.frequencies).sum(1)  # not a matrix product, which would be in half precision
         return torch.cat([angles.sin(), angles.cos()], 1)
 
 
 class _Attention(nn.Module):
-    """With its residual connection, and a norm after it."""
+    """Attention is followed by its residual connection and a norm."""
 
     def __init__(self, config: RefMask3DConfig) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class _FeedForward(nn.Module):
 
 
 class Head(nn.Module):
-    """Every layer shares it."""
+    """Every layer shares this prediction head."""
 
     def __init__(self, config: RefMask3DConfig, channels: int) -> None:
         super().__init__()
@@ -92,12 +92,12 @@ class Head(nn.Module):
         self.confidence = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
         self.mask_features = nn.Linear(channels, width)
 
-    def forward(self, features: Tensor) -> Guess:
+    def forward(self, features: Tensor) -> QueryOutput:
         features = self.norm(features)
         # Projecting the few queries gives the same masks as projecting every voxel.
         embedding, projection = self.embedding(features), self.mask_features
         confidence = self.confidence(features)[..., 0]
-        return Guess(features, confidence, embedding @ projection.weight, embedding @ projection.bias[:, None])
+        return QueryOutput(features, confidence, embedding @ projection.weight, embedding @ projection.bias[:, None])
 
 
 class _Layer(nn.Module):
@@ -107,16 +107,16 @@ class _Layer(nn.Module):
         self.points, self.words, self.peers = (_Attention(config) for _ in range(3))
         self.feed_forward = _FeedForward(config)
 
-    def forward(self, level: Level, words: Words) -> Callable[[Tensor, Tensor, Guess], Tensor]:
+    def forward(self, level: Level, words: Words) -> Callable[[Tensor, Tensor, QueryOutput], Tensor]:
         """This layer as a step from queries to queries. Its repeats share the keys and values."""
         points, text = (
             self.points.remember(self.input(level.features), level.encoding),
             self.words.remember(words.features),
         )
 
-        def step(features: Tensor, identity: Tensor, guess: Guess) -> Tensor:
+        def step(features: Tensor, identity: Tensor, output: QueryOutput) -> Tensor:
             with torch.no_grad():
-                inside = guess.masks(level.mask_features) >= 0
+                inside = output.masks(level.mask_features) >= 0
             features = self.points(features, identity, points, inside | ~inside.any(2, keepdim=True))
             features = self.words(features, identity, text, words.valid[:, None])
             return self.feed_forward(self.peers(features, identity, self.peers.remember(features, identity)))
@@ -125,26 +125,28 @@ class _Layer(nn.Module):
 
 
 class CrossModalDecoder(nn.Module):
-    """One layer for each level, the coarsest first, repeated with the same weights."""
+    """Each level has one layer, the coarsest first, and the layers repeat with the same weights."""
 
     def __init__(self, config: RefMask3DConfig, channels: tuple[int, ...]) -> None:
         super().__init__()
         self.repeats = config.repeats
         self.layers = nn.ModuleList(_Layer(config, count) for count in channels)
 
-    def forward(self, queries: Queries, levels: list[Level], words: Words, head: Head) -> tuple[Tensor, list[Guess]]:
-        """The queries' features, and their guess after each layer."""
+    def forward(
+        self, queries: Queries, levels: list[Level], words: Words, head: Head
+    ) -> tuple[Tensor, list[QueryOutput]]:
+        """Return the queries' features, and their output after each layer."""
         steps = []
         for layer, level, most in zip(self.layers, levels, _TRAINING_KEYS, strict=True):
             if self.training and len(level.encoding) > most:
                 kept = torch.randperm(len(level.encoding), device=level.encoding.device)[:most]
                 level = Level(level.features.index_select(1, kept), level.encoding[kept], level.mask_features[:, kept])
             steps.append(layer(level, words))
-        features, guesses = queries.features, [head(queries.features)]
+        features, outputs = queries.features, [head(queries.features)]
         for step in steps * self.repeats:
-            features = step(features, queries.identity, guesses[-1])
-            guesses.append(head(features))
-        return features, guesses[1:]
+            features = step(features, queries.identity, outputs[-1])
+            outputs.append(head(features))
+        return features, outputs[1:]
 
 
 class ObjectClusterModule(nn.Module):

@@ -1,4 +1,4 @@
-"""Geometry-enhanced group-word attention (section 3.2, equations 1-5)."""
+"""Geometry-enhanced group-word attention fuses the words into the U-Net's features (section 3.2, equations 1-5)."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ _INTERPOLATED = 3  # centroids that each point hears from, as in PointNet++
 
 
 class Groups(NamedTuple):
-    """Of one level of one scene. They do not depend on the text."""
+    """These are the point groups of one level of one scene. They do not depend on the text."""
 
     members: Tensor  # [G, k], equation 1
     spread: Tensor  # [N, G]: the weights that carry the centroids' features back to the points
 
 
 def find_groups(xyz: Tensor, centroids: Tensor, size: int) -> Groups:
-    """The `size` points of `xyz` [N, 3] around each of those at the indices `centroids` [G]."""
+    """Find the `size` points of `xyz` [N, 3] around each of those at the indices `centroids` [G]."""
     distance = torch.cdist(xyz, xyz[centroids], compute_mode="donot_use_mm_for_euclid_dist")
     closest, which = distance.topk(min(_INTERPOLATED, len(centroids)), largest=False)
     spread = torch.zeros_like(distance).scatter_(1, which, F.normalize(1 / (closest.square() + 1e-8), p=1, dim=1))
@@ -40,7 +40,7 @@ class GeometryEnhancedGroupWordAttention(nn.Module):
         self.background = nn.Parameter(torch.zeros(channels)) if config.background else None  # T_bg
 
     def forward(self, features: Tensor, groups: Groups, words: Words) -> Tensor:
-        """One scene's features [B, N, C] under B sentences."""
+        """Fuse B sentences into one scene's features [B, N, C]."""
         local = features
         if self.grouped:
             local = features.index_select(1, groups.members.flatten()).unflatten(1, groups.members.shape).sum(2)

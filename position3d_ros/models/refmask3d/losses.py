@@ -1,4 +1,4 @@
-"""Hungarian matching and the training objective (section 3.5, equations 10 and 11)."""
+"""Hungarian matching pairs queries with targets for the training objective (section 3.5, equations 10 and 11)."""
 
 import numpy as np
 import torch
@@ -7,21 +7,21 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.models.refmask3d.config import RefMask3DConfig
-from position3d_ros.models.refmask3d.decoder import Guess
+from position3d_ros.models.refmask3d.decoder import QueryOutput
 from position3d_ros.nn.losses import mask_terms, masked_mean
 
 
 @torch.no_grad()
 def hungarian_match(
-    guess: Guess, mask_features: Tensor, targets: Tensor, present: Tensor, config: RefMask3DConfig
+    output: QueryOutput, mask_features: Tensor, targets: Tensor, present: Tensor, config: RefMask3DConfig
 ) -> Tensor:
-    """The query [B, G] of each target, or -1, by equation 11. `targets` [B, N, G] is their share of each voxel."""
-    logits = guess.masks(mask_features).float()
+    """Return each target's query [B, G], or -1, by equation 11. `targets` [B, N, G] is their share of each voxel."""
+    logits = output.masks(mask_features).float()
     with torch.autocast(logits.device.type, enabled=False):
         probability = logits.sigmoid()
         entropy = (F.softplus(logits).sum(2, keepdim=True) - logits @ targets) / logits.shape[2]
         dice = 1 - (2 * probability @ targets + 1) / (probability.sum(2, keepdim=True) + targets.sum(1)[:, None] + 1)
-    confidence = guess.confidence.float().sigmoid()[..., None]
+    confidence = output.confidence.float().sigmoid()[..., None]
     costs = config.entropy_weight * entropy + config.dice_weight * dice - config.confidence_weight * confidence
     matched = np.full(present.shape, -1)
     for row, (cost, count) in enumerate(zip(costs.nan_to_num().cpu().numpy(), present.sum(1).tolist(), strict=True)):
@@ -31,21 +31,21 @@ def hungarian_match(
 
 
 def matching_losses(
-    guesses: list[Guess], matches: list[Tensor], mask_features: Tensor, targets: Tensor, config: RefMask3DConfig
+    outputs: list[QueryOutput], matches: list[Tensor], mask_features: Tensor, targets: Tensor, config: RefMask3DConfig
 ) -> dict[str, Tensor]:
-    """Equation 11, summed over the guesses as in Mask3D. `targets` is [B, G, N]."""
+    """Sum equation 11 over the layers' outputs, as in Mask3D. `targets` is [B, G, N]."""
     rows = torch.arange(len(targets), device=targets.device)[:, None]
     confidence, weights, biases = [], [], []
-    for guess, match in zip(guesses, matches, strict=True):
-        positive = (match[..., None] == torch.arange(guess.confidence.shape[1], device=match.device)).any(1)
-        entropy = F.binary_cross_entropy_with_logits(guess.confidence.float(), positive.float(), reduction="none")
+    for output, match in zip(outputs, matches, strict=True):
+        positive = (match[..., None] == torch.arange(output.confidence.shape[1], device=match.device)).any(1)
+        entropy = F.binary_cross_entropy_with_logits(output.confidence.float(), positive.float(), reduction="none")
         confidence.append(masked_mean(entropy, torch.where(positive, 1.0, config.negative_weight)))
-        weights.append(guess.weights[rows, match])
-        biases.append(guess.bias[rows, match])
+        weights.append(output.weights[rows, match])
+        biases.append(output.bias[rows, match])
     logits = torch.baddbmm(torch.cat(biases, 1), torch.cat(weights, 1), mask_features.mT).flatten(0, 1)
-    truth, real = targets.repeat(1, len(guesses), 1).flatten(0, 1), torch.cat(matches, 1).flatten() >= 0
+    truth, real = targets.repeat(1, len(outputs), 1).flatten(0, 1), torch.cat(matches, 1).flatten() >= 0
     entropy, dice = (
-        len(guesses) * masked_mean(term, real) for term in mask_terms(logits, truth, torch.ones_like(truth))
+        len(outputs) * masked_mean(term, real) for term in mask_terms(logits, truth, torch.ones_like(truth))
     )
     return {
         "confidence": config.confidence_weight * torch.stack(confidence).sum(),

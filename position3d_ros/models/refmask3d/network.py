@@ -1,4 +1,4 @@
-"""RefMask3D as published (section 3.1 and Figure 2)."""
+"""RefMask3D is assembled here as published (section 3.1 and Figure 2)."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,10 +16,10 @@ from position3d_ros.models.refmask3d.config import RefMask3DConfig
 from position3d_ros.models.refmask3d.decoder import (
     CrossModalDecoder,
     FourierEncoding,
-    Guess,
     Head,
     Level,
     ObjectClusterModule,
+    QueryOutput,
 )
 from position3d_ros.models.refmask3d.fusion import GeometryEnhancedGroupWordAttention, Groups, find_groups
 from position3d_ros.models.refmask3d.losses import contrastive_loss, hungarian_match, matching_losses
@@ -35,7 +35,7 @@ _MAX_HEAT_MAPS = 7
 
 
 class Geometry(NamedTuple):
-    """Of one level of one scene."""
+    """This is the geometry of one level of one scene."""
 
     pool: Callable[[Tensor], Tensor]  # averages the next finer level's features [B, finer N, C] into this one's
     encoding: Tensor  # [N, D]
@@ -50,10 +50,10 @@ class Encoded(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """One scene's B sentences."""
+    """This is the decoder's output for one scene's B sentences."""
 
-    guesses: list[Guess]  # after each layer; the last is the answer
-    primitives: Guess  # as they leave the decoder
+    outputs: list[QueryOutput]  # after each layer; the last is the answer
+    primitives: QueryOutput  # as they leave the decoder
     queries: Queries
     mask_features: Tensor  # [B, N, M]
     pooled: Tensor  # [B, fewer N, M]: those, at level 1
@@ -126,7 +126,7 @@ class RefMask3D(VoxelNetwork):
         return [
             answer
             for scene in decoded
-            for answer in map(Answer, scene.guesses[-1].masks(scene.mask_features), scene.guesses[-1].confidence)
+            for answer in map(Answer, scene.outputs[-1].masks(scene.mask_features), scene.outputs[-1].confidence)
         ]
 
     def explain(
@@ -141,7 +141,7 @@ class RefMask3D(VoxelNetwork):
             else:
                 word = pieces[int(assignment[0, query].argmax())]
                 chosen.setdefault(f"a primitive of “{word}”" if word else "a primitive of the whole sentence", query)
-        shown = Guess(*(values[:, list(chosen.values())[:_MAX_HEAT_MAPS]] for values in scene.primitives))
+        shown = QueryOutput(*(values[:, list(chosen.values())[:_MAX_HEAT_MAPS]] for values in scene.primitives))
         responses = shown.masks(scene.mask_features)[0].float().cpu().numpy()
         # From the median, which is the background's, to the strongest.
         responses = (responses - np.median(responses, axis=1, keepdims=True)).clip(0)
@@ -170,11 +170,11 @@ class RefMask3D(VoxelNetwork):
             pooled.append(geometry[level].pool(pooled[-1]))
         levels = [Level(maps[level], geometry[level].encoding, pooled[level]) for level in _FUSED]
         queries = self.primitives(words) if self.primitives else self._point_queries(maps[1], geometry[1], words)
-        features, guesses = self.decoder(queries, levels, words, self.head)
-        primitives = guesses[-1]
+        features, outputs = self.decoder(queries, levels, words, self.head)
+        primitives = outputs[-1]
         if self.cluster:
-            guesses.append(self.head(self.cluster(features, words)))
-        return Decoded(guesses, primitives, queries, mask_features, pooled[1], geometry[1].pool, words.mean())
+            outputs.append(self.head(self.cluster(features, words)))
+        return Decoded(outputs, primitives, queries, mask_features, pooled[1], geometry[1].pool, words.mean())
 
     def _point_queries(self, features: Tensor, geometry: Geometry, words: Words) -> Queries:
         """Table 4's alternatives to primitives."""
@@ -193,10 +193,10 @@ class RefMask3D(VoxelNetwork):
         targets = owner[:, None] == torch.arange(present.shape[1], device=owner.device)[:, None]
         # Matching on the next coarser level costs a quarter as much.
         shares = scene.pool(targets.mT.float())
-        guesses = scene.guesses if config.auxiliary_losses else scene.guesses[-1:]
-        matches = [hungarian_match(guess, scene.pooled, shares, present, config) for guess in guesses]
-        terms = matching_losses(guesses, matches, scene.mask_features, targets, config)
-        contrastive = contrastive_loss(scene.guesses[-1].features, scene.sentence, matches[-1], config.temperature)
+        outputs = scene.outputs if config.auxiliary_losses else scene.outputs[-1:]
+        matches = [hungarian_match(output, scene.pooled, shares, present, config) for output in outputs]
+        terms = matching_losses(outputs, matches, scene.mask_features, targets, config)
+        contrastive = contrastive_loss(scene.outputs[-1].features, scene.sentence, matches[-1], config.temperature)
         terms["contrastive"] = config.contrastive_weight * contrastive
         if scene.queries.relevance is not None:  # choosing the top k has no gradient
             chosen = shares.sum(2) > 0

@@ -1,4 +1,4 @@
-"""Linguistic primitives construction (section 3.3, equations 6-9)."""
+"""Linguistic primitives construction makes the decoder's queries from the words (section 3.3, equations 6-9)."""
 
 from typing import NamedTuple
 

@@ -19,7 +19,7 @@ from position3d_ros.models.result import GroundedObject
 from position3d_ros.nn.threads import one_blas_thread
 from position3d_ros.ros.messages import cloud_message, object_message
 from position3d_ros.ros.node.inputs.transforms import Placement
-from position3d_ros.ros.node.outputs.object_frame import Sighting
+from position3d_ros.ros.node.outputs.object_frame import LocatedObject
 from position3d_ros.ros.node.outputs.topics import Reply
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
@@ -88,7 +88,7 @@ class Answerer:
                 reply = reply._replace(surroundings=cloud_message(rest, placement.sensor, placement.to_sensor))
         return reply
 
-    def find(self, id: int, observation: Observation) -> Sighting | None:
+    def find(self, id: int, observation: Observation) -> LocatedObject | None:
         """None while the object is not in view. Raises NOT_FOUND once it is known to be gone."""
         with self._seeing(observation):
             found = self._watch.find(id)
@@ -102,7 +102,7 @@ class Answerer:
         """As of the last look."""
         return self._watch.is_gone(id)
 
-    def look_ahead(self, observation: Observation) -> tuple[bool, float]:
+    def encode_ahead(self, observation: Observation) -> tuple[bool, float]:
         """Encode the scene if it has just come to rest. Says whether it is changing, and how long that took to see."""
         began, (received, placement, _), last = time.monotonic(), observation, self._glanced
         if last and _same_moment(last, observation):
@@ -171,7 +171,7 @@ def _same_moment(first: Observation, second: Observation) -> bool:
 def _placed(cloud: PointCloud, placement: Placement) -> PointCloud:
     """A camera that was tied to `base_link` only so that RViz shows it must not tip the scene over."""
     up = placement.up
-    if up is not None and not placement.up_is_sure:
+    if up is not None and not placement.up_is_trusted:
         sample = cloud.select(np.arange(0, len(cloud), 1 + len(cloud) // 4001))
         sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
         up = up if has_level_surface(sample.xyz[sample.valid()] - sensor, up) else None
@@ -187,7 +187,7 @@ def _header(observation: Observation) -> Header:
     return Header(stamp=observation.received.header.stamp, frame_id=observation.placement.target_frame)
 
 
-def _sighting(found: GroundedObject, observation: Observation) -> Sighting:
+def _sighting(found: GroundedObject, observation: Observation) -> LocatedObject:
     placement, header = observation.placement, _header(observation)
     in_world = found.box.moved(placement.to_world)
-    return Sighting(header, object_message(found, placement.to_target, header), placement.world_frame, in_world)
+    return LocatedObject(header, object_message(found, placement.to_target, header), placement.world_frame, in_world)

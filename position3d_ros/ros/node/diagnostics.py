@@ -1,4 +1,4 @@
-"""The node's health, on /diagnostics."""
+"""The node publishes its health, and that of each camera, on /diagnostics."""
 
 import time
 from collections import deque
@@ -50,27 +50,33 @@ class Diagnostics:
             level, message = DiagnosticStatus.WARN, f"{message}; {note}"
         if time.monotonic() - self._faulted < _RECENT:
             level, message = DiagnosticStatus.ERROR, self._last_error
-        facts = {"state": state, "device": device, "requests": self._requests, "last error": self._last_error}
-        facts["latency (s)"] = f"{median(self._latencies):.3f}" if self._latencies else ""
-        statuses = [self._status("grounding", level, message, facts | source.facts()), *cameras]
+        details = {"state": state, "device": device, "requests": self._requests, "last error": self._last_error}
+        details["latency (s)"] = f"{median(self._latencies):.3f}" if self._latencies else ""
+        statuses = [self._status("grounding", level, message, details | source.details()), *cameras]
         self._publisher.publish(
             DiagnosticArray(header=Header(stamp=self._node.get_clock().now().to_msg()), status=statuses)
         )
 
     def _camera(self, camera: Camera) -> DiagnosticStatus:
         try:
-            level, message = DiagnosticStatus.OK, "a latched map" if camera.current(thorough=False).latched else "live"
+            level, message = (
+                DiagnosticStatus.OK,
+                "a latched map" if camera.current(check_points=False).latched else "live",
+            )
         except UNUSABLE as error:
             level, message = DiagnosticStatus.ERROR, str(error)
-        facts = {
+        details = {
             "cloud rate (Hz)": f"{camera.rate():.1f}",
             "cloud age (s)": f"{camera.stamp_age(camera.newest):.2f}" if camera.newest else "",
             "reliability": "reliable" if camera.subscriptions[0].reliable else "best effort",
         }
-        return self._status(camera.topic, level, message, facts)
+        return self._status(camera.topic, level, message, details)
 
-    def _status(self, part: str, level: bytes, message: str, facts: dict) -> DiagnosticStatus:
-        name, values = self._node.get_fully_qualified_name(), [KeyValue(key=k, value=str(v)) for k, v in facts.items()]
+    def _status(self, part: str, level: bytes, message: str, details: dict) -> DiagnosticStatus:
+        name, values = (
+            self._node.get_fully_qualified_name(),
+            [KeyValue(key=k, value=str(v)) for k, v in details.items()],
+        )
         return DiagnosticStatus(
             level=level, name=f"{name.lstrip('/')}: {part}", message=message, hardware_id=name, values=values
         )

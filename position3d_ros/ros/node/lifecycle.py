@@ -1,4 +1,7 @@
-"""The grounding node: its lifecycle, and how its parts are wired. Callbacks share one thread, and never wait."""
+"""The grounding node wires its parts together and follows the ROS lifecycle.
+
+Callbacks share a thread and never wait.
+"""
 
 import threading
 from concurrent.futures import Future, wait
@@ -14,15 +17,15 @@ from position3d_ros.errors import Position3DError, first_line
 from position3d_ros.ros.node.diagnostics import Diagnostics
 from position3d_ros.ros.node.idle_encoder import IdleEncoder
 from position3d_ros.ros.node.inputs.cameras import open_cameras
-from position3d_ros.ros.node.inputs.received import Received
+from position3d_ros.ros.node.inputs.received import ReceivedCloud
 from position3d_ros.ros.node.inputs.sources import FusedCameras, SingleCamera, Source
 from position3d_ros.ros.node.inputs.transforms import Transforms
-from position3d_ros.ros.node.outputs.object_frame import FrameGuard
+from position3d_ros.ros.node.outputs.object_frame import ObjectFrameMonitor
 from position3d_ros.ros.node.outputs.topics import Outputs
 from position3d_ros.ros.node.parameters import Parameters, Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 from position3d_ros.ros.node.requests import Requests
-from position3d_ros.ros.node.track_action import Tracking
+from position3d_ros.ros.node.track_action import TrackActionServer
 from position3d_ros.ros.node.work_queue import STEADY, WorkQueue
 
 if TYPE_CHECKING:
@@ -38,7 +41,7 @@ _SUCCESS = TransitionCallbackReturn.SUCCESS
 
 
 class GroundingNode(LifecycleNode):
-    """`stop` ends the one wait that there is: for the model, in a `configure` that was asked for from outside."""
+    """Only an external `configure` blocks, while the model loads. Setting `stop` ends that wait."""
 
     def __init__(self, stop: threading.Event | None = None, **options: Any) -> None:
         super().__init__("grounding_node", **options)
@@ -56,19 +59,21 @@ class GroundingNode(LifecycleNode):
         self._outputs = Outputs(self, settings)
         self.diagnostics = Diagnostics(self, lambda: self._source, self._describe)
         self._requests = Requests(self, settings, self._queue, self._outputs, self._model, self.diagnostics.record)
-        self._tracking = Tracking(self, settings, self._queue, self._requests, self._outputs.frame, self._model)
+        self._tracking = TrackActionServer(
+            self, settings, self._queue, self._requests, self._outputs.frame, self._model
+        )
         self._idle_encoder = IdleEncoder(self, settings, self._queue, self._model)
-        self._guard = FrameGuard(self, settings, self._queue, self._outputs.frame, self._model)
-        self._followed: list[Received] = []
+        self._frame_monitor = ObjectFrameMonitor(self, settings, self._queue, self._outputs.frame, self._model)
+        self._followed: list[ReceivedCloud] = []
         self.create_service(Trigger, "~/reset", self._reset)
-        self.create_timer(_PERIOD, self._look_around, clock=STEADY)
+        self.create_timer(_PERIOD, self._housekeeping, clock=STEADY)
         self._refuse_bad_transitions()
         self._starting = settings.now.autostart
         if self._starting:
             self._load()
         else:
             self._enter("unconfigured")
-            self._offer()
+            self._advertise()
 
     def close(self) -> None:
         """Refuse all open requests, and any later one."""
@@ -149,20 +154,20 @@ class GroundingNode(LifecycleNode):
         device = (self._answerer.device, self._answerer.device_note) if self._answerer else ("", "")
         return "loading" if self._starting else self._state, *device
 
-    def _offer(self) -> None:
-        self._tracking.offer()
-        self._requests.offer()
+    def _advertise(self) -> None:
+        self._tracking.advertise()
+        self._requests.advertise()
 
-    def _look_around(self) -> None:
+    def _housekeeping(self) -> None:
         for camera in self._source.cameras:
             camera.match_publishers()
-        for received in self._followed:  # the last look's, whose transforms have had time to come
+        for received in self._followed:  # from the last period, so their transforms have had time to come
             self._transforms.follow(received)
         self._followed = [camera.newest for camera in self._source.cameras if camera.newest]
         before, self._last_time = self._last_time, self.get_clock().now().nanoseconds
         if self._last_time < before - TIME_JUMP * 1e9:
             for camera in self._source.cameras:
-                camera.drop_the_future()
+                camera.drop_future_cloud()
             self._on_cloud(time_jumped=True)
         self._queue.advance()
         if self._starting and self._loading and self._loading.done():
@@ -176,7 +181,7 @@ class GroundingNode(LifecycleNode):
             self.trigger_configure()
         if self._state == "inactive":
             self.trigger_activate()
-        self._offer()
+        self._advertise()
 
     def _open_source(self, epoch: int) -> Source:
         cameras = open_cameras(self, self._settings, self._on_cloud)
@@ -206,7 +211,9 @@ class GroundingNode(LifecycleNode):
                 f"{min(names & _MODEL)} cannot change while a model is loaded: deactivate and clean up first"
             )
         if names & _INPUT:
-            for subscription in (own for camera in self._source.cameras for own in camera.subscriptions):
+            for subscription in (
+                subscription for camera in self._source.cameras for subscription in camera.subscriptions
+            ):
                 subscription.close()
             self._source = self._open_source(self._source.epoch)
         if names & (_INPUT | _SCENE):

@@ -1,4 +1,4 @@
-"""The node's parameters, and their checks."""
+"""The node's parameters are declared and validated here."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -88,7 +88,7 @@ class Parameters(BaseModel):
 
     @property
     def cameras(self) -> list[tuple[str, str | None]]:
-        """Each camera's topic, and for a depth image that of its picture, which may be empty."""
+        """Each camera's topic comes with None for a cloud, or a depth image's colour topic, which may be empty."""
         clouds, depths = ([topic for topic in topics if topic] for topics in (self.cloud_topics, self.depth_topics))
         colours = self.color_topics if any(self.color_topics) else [""] * len(depths)
         if len(colours) != len(depths):
@@ -147,7 +147,10 @@ def _checked(values: dict[str, Any]) -> Parameters:
 
 
 class Settings:
-    """The parameters as they are `now`. `on_change` hears the names of those that change, and may refuse by raising."""
+    """`now` holds the current parameters.
+
+    `on_change` gets the names of those that change, and may refuse by raising.
+    """
 
     def __init__(self, node: Node, on_change: Callable[[set[str]], None]) -> None:
         self._on_change = on_change

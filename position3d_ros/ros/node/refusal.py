@@ -1,4 +1,4 @@
-"""How a request ends without an answer from the model."""
+"""A refusal ends a request with a status and a message, but with no answer from the model."""
 
 from typing import TypeAlias
 
@@ -20,7 +20,7 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, error: BaseException) -> "Refusal":
-        """Without the error's traceback, which would keep a cloud or a GPU's tensors alive."""
+        """Convert any error, and drop its traceback, which would keep a cloud or a GPU's tensors alive."""
         if isinstance(error, Refusal):
             return cls(error.status, str(error))
         for kind, status in _STATUSES.items():

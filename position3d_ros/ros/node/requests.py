@@ -1,4 +1,4 @@
-"""Sentences, from the service or from a topic, and what is published for each."""
+"""Sentences arrive by service or by topic, and their answers are published from here."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from position3d_ros.ros.messages import seconds
 from position3d_ros.ros.node.outputs.topics import Outputs, Reply
 from position3d_ros.ros.node.parameters import MAX_TIMEOUT, Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
-from position3d_ros.ros.node.work_queue import Observation, Work, WorkQueue
+from position3d_ros.ros.node.work_queue import Job, Observation, WorkQueue
 from position3d_ros.srv import GroundObject
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def check_frame(name: str) -> None:
 
 
 class Requests:
-    """`on_response` hears of each."""
+    """This serves `ground_object` and `~/sentence`, and calls `on_response` with each response."""
 
     def __init__(
         self,
@@ -48,9 +48,9 @@ class Requests:
         self._node, self._settings, self._queue, self._outputs = node, settings, queue, outputs
         self._model, self._on_response, self._group = model, on_response, ReentrantCallbackGroup()
         self._answers = node.create_publisher(Answer, "~/answer", _QUEUE.depth)
-        node.create_subscription(String, "~/sentence", self._hear, _QUEUE, callback_group=self._group)
+        node.create_subscription(String, "~/sentence", self._on_sentence, _QUEUE, callback_group=self._group)
 
-    def offer(self) -> None:
+    def advertise(self) -> None:
         self._node.create_service(
             GroundObject, "ground_object", self._serve, qos_profile=_QUEUE, callback_group=self._group
         )
@@ -58,29 +58,29 @@ class Requests:
     async def _serve(self, request: GroundObject.Request, _: GroundObject.Response) -> GroundObject.Response:
         response = await self.ask(request)
         if not request.dry_run and response.status != Status.TIMEOUT:
-            self._announce(request.text, response)
+            self._publish_answer(request.text, response)
         return response
 
-    async def _hear(self, sentence: String) -> None:
+    async def _on_sentence(self, sentence: String) -> None:
         request = GroundObject.Request(text=sentence.data, target_frame=self._settings.now.world_frame)
-        self._announce(sentence.data, await self.ask(request))
+        self._publish_answer(sentence.data, await self.ask(request))
 
     async def ask(self, request: GroundObject.Request) -> GroundObject.Response:
-        """Any error fails this request, never the node."""
+        """Answer a request. Any error fails this request, never the node."""
         answer = partial(self._answer, request, self._outputs.wants_surroundings and not request.dry_run)
-        work = Work(
+        job = Job(
             answer, request.target_frame, request.timeout or self._settings.now.timeout, seconds(request.not_before)
         )
         try:
             self._check(request)
-            reply = await self._queue.do(work)
+            reply = await self._queue.execute(job)
         except (Refusal, TextError) as error:
-            header = work.received.header if work.received else Header()
+            header = job.received.header if job.received else Header()
             reply = Reply(GroundObject.Response(status=Refusal.of(error).status, message=str(error), header=header))
         response = reply.response
         response.success = response.status == Status.FOUND
         self._publish(request, reply)
-        response.elapsed = Duration(seconds=time.monotonic() - work.started).to_msg()
+        response.elapsed = Duration(seconds=time.monotonic() - job.started).to_msg()
         self._node.get_logger().info(f"{request.text[:80]!r}: {response.message}", throttle_duration_sec=0.05)
         self._on_response(response)
         return response
@@ -100,16 +100,16 @@ class Requests:
         # A topic has no field that could say that the object is cut off.
         safe = reply.best is not None and not reply.best.found.truncated and not request.dry_run
         if safe and reply.surroundings:
-            self._outputs.surround(reply.surroundings)
+            self._outputs.publish_surroundings(reply.surroundings)
         if reply.points:
             self._outputs.show(request.text, reply.response.objects, reply.points)
         elif reply.response.status != Status.TIMEOUT:
             self._outputs.clear(reply.response.header)
         if safe:
-            self._outputs.command(request.text, reply)
+            self._outputs.publish_target(request.text, reply)
         elif not request.dry_run:  # an arm must not take the last object for this one
             self._outputs.frame.stop()
 
-    def _announce(self, text: str, response: GroundObject.Response) -> None:
+    def _publish_answer(self, text: str, response: GroundObject.Response) -> None:
         shared = {name: getattr(response, name) for name in Answer.get_fields_and_field_types() if name != "text"}
         self._answers.publish(Answer(text=text[: self._settings.now.max_characters], **shared))

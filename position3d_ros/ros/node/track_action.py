@@ -1,4 +1,4 @@
-"""The TrackObject action."""
+"""The TrackObject action follows an object through later clouds, and reports its pose as feedback."""
 
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from position3d_ros.ros.node.outputs.object_frame import ObjectFrame
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 from position3d_ros.ros.node.requests import Requests, check_frame
-from position3d_ros.ros.node.work_queue import STEADY, Work, WorkQueue
+from position3d_ros.ros.node.work_queue import STEADY, Job, WorkQueue
 from position3d_ros.srv import GroundObject
 
 if TYPE_CHECKING:
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 _NAME = "track_object"
 _MAX_TRACKS = 8
-_UNHEARD = 5.0  # s without any client, after which tracking stops
+_CLIENT_TIMEOUT = 5.0  # s without any client, after which tracking stops
 _RESULTS_KEPT = 60  # s
 _FINAL = (Status.NOT_FOUND, Status.NOT_READY)  # any other refusal may pass, as a late transform does
 
 
-class Tracking:
+class TrackActionServer:
     def __init__(
         self,
         node: Node,
@@ -43,7 +43,7 @@ class Tracking:
         self._tick: Future | None = None
         self._timer = node.create_timer(1.0, self.wake, clock=STEADY)
 
-    def offer(self) -> None:
+    def advertise(self) -> None:
         self._server = ActionServer(
             self._node,
             TrackObject,
@@ -55,7 +55,7 @@ class Tracking:
         )
 
     def wake(self) -> None:
-        """All tracks take their step at once, so that they share one cloud."""
+        """Start the next step of all tracks at once, so that they share one cloud."""
         tick, self._tick = self._tick, None
         self._timer.cancel()
         if tick:
@@ -102,38 +102,38 @@ class Tracking:
         return int(result.object.id)
 
     async def _follow(self, goal: Any, id: int, result: TrackObject.Result) -> None:
-        """Until the goal ends, or a Refusal says why the object is lost. `result` holds it as it was last seen."""
-        started = heard = time.monotonic()
+        """Track until the goal ends, or a Refusal says why the object is lost. `result` holds it as last seen."""
+        started = client_seen = time.monotonic()
         unseen_since, duration = None, goal.request.duration or float("inf")
         while not goal.is_cancel_requested:
-            now, trouble = self._settings.now, Refusal(Status.NOT_FOUND, f"object {id} is hidden or out of view")
-            step = Work(
+            now, failure = self._settings.now, Refusal(Status.NOT_FOUND, f"object {id} is hidden or out of view")
+            step = Job(
                 lambda observation: self._model().find(id, observation),
                 goal.request.target_frame,
                 now.timeout,
                 urgent=False,
             )
             try:
-                sighting, final = await self._queue.do(step), False
+                located, final = await self._queue.execute(step), False
             except Refusal as refusal:
-                sighting, trouble, final = None, refusal, refusal.status in _FINAL
+                located, failure, final = None, refusal, refusal.status in _FINAL
             clock = time.monotonic()
-            unseen_since, over = None if sighting else unseen_since or clock, clock - started >= duration
+            unseen_since, over = None if located else unseen_since or clock, clock - started >= duration
             if unseen_since and (final or over or clock - unseen_since >= now.track_patience):
                 result.lost = True
                 self._frame.stop(id)
-                raise trouble
-            if sighting:
-                result.header, result.object = sighting.header, sighting.found
-                self._frame.follow(sighting, renew=True)
+                raise failure
+            if located:
+                result.header, result.object = located.header, located.found
+                self._frame.follow(located, renew=True)
             goal.publish_feedback(
-                TrackObject.Feedback(header=result.header, object=result.object, visible=bool(sighting))
+                TrackObject.Feedback(header=result.header, object=result.object, visible=bool(located))
             )
-            heard = (
+            client_seen = (
                 clock
                 if self._node.count_subscribers(self._node.resolve_topic_name(f"{_NAME}/_action/feedback"))
-                else heard
+                else client_seen
             )
-            if over or clock - heard > _UNHEARD:
+            if over or clock - client_seen > _CLIENT_TIMEOUT:
                 return
             await self._next_tick()

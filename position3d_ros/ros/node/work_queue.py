@@ -1,4 +1,4 @@
-"""Work for the model. Each piece waits for a cloud, then for its transforms, then for the one worker thread."""
+"""Jobs for the model queue here. Each waits for a cloud, then for its transforms, then for the one worker thread."""
 
 import time
 import traceback
@@ -11,47 +11,47 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.task import Future as Reply
 
-from position3d_ros.ros.node.inputs.received import Received
-from position3d_ros.ros.node.inputs.sources import Claim, Source
+from position3d_ros.ros.node.inputs.received import ReceivedCloud
+from position3d_ros.ros.node.inputs.sources import PendingCloud, Source
 from position3d_ros.ros.node.inputs.transforms import Placement, Transforms
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 
 STEADY = Clock(clock_type=ClockType.STEADY_TIME)  # for every timer, since simulated time may pause
-_PERIOD = 0.02  # s, between looks at the deadlines and at tf2 while work is open
+_PERIOD = 0.02  # s, between looks at the deadlines and at tf2 while a job is open
 
 
 class Observation(NamedTuple):
-    """All that the model is shown of the world."""
+    """This is all that the model is given of the world: a cloud, its transforms, and the source's epoch."""
 
-    received: Received
+    received: ReceivedCloud
     placement: Placement
     epoch: int
 
 
 @dataclass(eq=False)
-class Work:
+class Job:
     run: Callable[[Observation], Any]  # on the worker thread
     target_frame: str
     timeout: float
     not_before: float = 0.0
     urgent: bool = True  # a request, which goes before all else
-    quiet: bool = False  # the queue counts as idle since before it
+    keeps_idle: bool = False  # it does not change `idle_since`
     started: float = field(default_factory=time.monotonic)
     reply: Reply = field(default_factory=Reply)
-    claim: Claim | None = None
-    received: Received | None = None
+    pending_cloud: PendingCloud | None = None
+    received: ReceivedCloud | None = None
     received_at: float = 0.0
     epoch: int = 0  # of the source, when it gave the cloud
     observation: Observation | None = None
 
     def start_again(self) -> None:
-        self.claim = self.received = self.observation = None
+        self.pending_cloud = self.received = self.observation = None
 
     @property
     def waits_for(self) -> str:
         if self.received is None:
-            return "the newest frame to be fused" if self.claim else "a cloud stamped at or after not_before"
+            return "the newest frame to be fused" if self.pending_cloud else "a cloud stamped at or after not_before"
         return "a transform" if self.observation is None else "the model"
 
 
@@ -59,8 +59,8 @@ class WorkQueue:
     def __init__(self, node: Node, settings: Settings, transforms: Transforms, source: Callable[[], Source]) -> None:
         self._node, self._settings, self._transforms, self._source = node, settings, transforms, source
         self.worker = ThreadPoolExecutor(1, "model")
-        self._open: list[Work] = []
-        self._running: tuple[Work, Future] | None = None
+        self._open: list[Job] = []
+        self._running: tuple[Job, Future] | None = None
         self._refusal: str | None = "the node is starting"
         self._last_end = 0.0
         self._timer = node.create_timer(_PERIOD, self.advance, clock=STEADY)
@@ -72,41 +72,41 @@ class WorkQueue:
 
     @property
     def idle_since(self) -> float | None:
-        """On the steady clock; None while there is work, or none is taken."""
+        """This is when the last job ended, on the steady clock; None while the queue is busy or closed."""
         return self._last_end if self.active and not (self._open or self._running) else None
 
     def open(self) -> None:
         self._refusal = None
 
     def close(self, reason: str) -> None:
-        """All open work gets NOT_READY, and so does any later."""
+        """Refuse all open jobs, and any later one, with NOT_READY."""
         self._refusal = reason
-        for work in list(self._open):
-            self._fail(work, Refusal(Status.NOT_READY, reason))
+        for job in list(self._open):
+            self._fail(job, Refusal(Status.NOT_READY, reason))
 
     def wake(self) -> None:
-        """From any thread."""
+        """Have the executor call `advance`. Any thread may call this."""
         if self.active:
             self._guard.trigger()
 
-    async def do(self, work: Work) -> Any:
-        """What `work.run` returns. Any error is raised as a Refusal."""
+    async def execute(self, job: Job) -> Any:
+        """Queue the job, and return what `job.run` returns. Any error is raised as a Refusal."""
         if self._refusal:
             raise Refusal(Status.NOT_READY, self._refusal)
         waiting = sum(other.urgent for other in self._open)
-        if work.urgent and waiting >= self._settings.now.max_waiting:
+        if job.urgent and waiting >= self._settings.now.max_waiting:
             raise Refusal(Status.BUSY, f"{waiting} requests are waiting already; try again when one is answered")
         while True:
-            work.start_again()
-            work.reply = reply = Reply()
-            self._open.append(work)
+            job.start_again()
+            job.reply = reply = Reply()
+            self._open.append(job)
             self._timer.reset()
             self.advance()
             outcome = await reply
             if self._refusal:
                 raise Refusal(Status.NOT_READY, self._refusal)
             timed_out = isinstance(outcome, Refusal) and outcome.status == Status.TIMEOUT
-            if work.observation and work.epoch != self._source().epoch and not timed_out:
+            if job.observation and job.epoch != self._source().epoch and not timed_out:
                 continue  # the scene was dropped while the model worked on it
             if isinstance(outcome, Refusal):
                 raise Refusal.of(outcome)
@@ -116,60 +116,60 @@ class WorkQueue:
         """Move everything as far as it can go now."""
         if self.active:
             self._source().advance()
-        for work in list(self._open):
+        for job in list(self._open):
             try:
-                self._prepare(work)
+                self._prepare(job)
             except Exception as error:
-                self._fail(work, error)
+                self._fail(job, error)
         if self._running and self._running[1].done():
-            (work, future), self._running = self._running, None
-            if work in self._open:  # else it has timed out
+            (job, future), self._running = self._running, None
+            if job in self._open:  # else it has timed out
                 failure = future.exception()
-                self._fail(work, failure) if failure else self._finish(work, future.result())
-        ready = [work for work in self._open if work.observation]
+                self._fail(job, failure) if failure else self._finish(job, future.result())
+        ready = [job for job in self._open if job.observation]
         if ready and self._running is None:
-            work = max(ready, key=lambda work: work.urgent)
-            assert work.observation
-            self._running = (work, self.worker.submit(work.run, work.observation))
+            job = max(ready, key=lambda job: job.urgent)
+            assert job.observation
+            self._running = (job, self.worker.submit(job.run, job.observation))
             self._running[1].add_done_callback(lambda _: self.wake())
             for other in self._open:
-                if work.urgent and not other.urgent:  # tracking must not go back to an older cloud than the request's
+                if job.urgent and not other.urgent:  # tracking must not go back to an older cloud than the request's
                     other.start_again()
         if not self._open:
             self._timer.cancel()
 
-    def _prepare(self, work: Work) -> None:
+    def _prepare(self, job: Job) -> None:
         now, source = time.monotonic(), self._source()
-        if now - work.started > work.timeout:
-            raise Refusal(Status.TIMEOUT, f"no answer within {work.timeout:g} s, while waiting for {work.waits_for}")
-        if work.received and work.epoch != source.epoch and not (self._running and self._running[0] is work):
-            work.start_again()
-        if work.received is None:
-            work.claim = work.claim or source.claim(work.not_before, work.started)
-            work.received, work.received_at, work.epoch = work.claim and work.claim(), now, source.epoch
-        if work.received and work.observation is None:
-            patient = now - work.received_at < self._settings.now.transform_wait
+        if now - job.started > job.timeout:
+            raise Refusal(Status.TIMEOUT, f"no answer within {job.timeout:g} s, while waiting for {job.waits_for}")
+        if job.received and job.epoch != source.epoch and not (self._running and self._running[0] is job):
+            job.start_again()
+        if job.received is None:
+            job.pending_cloud = job.pending_cloud or source.request_cloud(job.not_before, job.started)
+            job.received, job.received_at, job.epoch = job.pending_cloud and job.pending_cloud(), now, source.epoch
+        if job.received and job.observation is None:
+            can_wait = now - job.received_at < self._settings.now.transform_wait
             try:
-                work.observation = Observation(
-                    work.received, self._transforms.place(work.received, work.target_frame, patient), work.epoch
+                job.observation = Observation(
+                    job.received, self._transforms.place(job.received, job.target_frame, can_wait), job.epoch
                 )
             except Refusal:
-                if not patient:
+                if not can_wait:
                     raise
 
     def restart(self) -> None:
-        """What the open work was to be shown is void, so it starts again from the next cloud."""
-        for work in self._open:
-            if not (self._running and self._running[0] is work):
-                work.start_again()
+        """Make the waiting jobs start again from the next cloud, because the scene was dropped."""
+        for job in self._open:
+            if not (self._running and self._running[0] is job):
+                job.start_again()
 
-    def _fail(self, work: Work, error: BaseException) -> None:
+    def _fail(self, job: Job, error: BaseException) -> None:
         refusal = Refusal.of(error)
         if refusal.status == Status.INTERNAL_ERROR:
             self._node.get_logger().error("".join(traceback.format_exception(error)))
-        self._finish(work, refusal)
+        self._finish(job, refusal)
 
-    def _finish(self, work: Work, outcome: Any) -> None:
-        self._open.remove(work)
-        self._last_end = self._last_end if work.quiet else time.monotonic()
-        work.reply.set_result(outcome)
+    def _finish(self, job: Job, outcome: Any) -> None:
+        self._open.remove(job)
+        self._last_end = self._last_end if job.keeps_idle else time.monotonic()
+        job.reply.set_result(outcome)

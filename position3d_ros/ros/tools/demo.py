@@ -1,4 +1,4 @@
-"""`make demo`: start the real node, show it two clouds over DDS, ask about them, and save a picture of the answers."""
+"""`make demo` starts the real node, sends it two clouds over DDS, asks about them, and draws the answers."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A stand-in camera that publishes one cloud again and again."""
+"""This simulated camera publishes one cloud again and again."""
 
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2

@@ -1,4 +1,4 @@
-"""The ROS half of `position3d doctor`. It only listens, as the node would, and prints its findings as JSON."""
+"""This is the ROS half of `position3d doctor`. It only listens, as the node would, and prints its findings as JSON."""
 
 import json
 import os
@@ -12,9 +12,9 @@ from rclpy.node import Node
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.ros.log_folder import ensure_log_folder
 from position3d_ros.ros.node.inputs.cameras import UNUSABLE, Camera, CloudCamera, ImageCamera
-from position3d_ros.ros.node.inputs.received import Received
+from position3d_ros.ros.node.inputs.received import ReceivedCloud
 from position3d_ros.ros.node.inputs.subscriptions import published_topics
-from position3d_ros.ros.node.inputs.transforms import HAS_TF, WORLDS, Transforms
+from position3d_ros.ros.node.inputs.transforms import HAS_TF, WORLD_FRAMES, Transforms
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal
 
@@ -66,7 +66,7 @@ def examine(node: Node, topic: str | None) -> Iterator[Finding]:
             subscription.close()
 
 
-def _cloud(camera: Camera, received: Received, max_points: int) -> Iterator[Finding]:
+def _cloud(camera: Camera, received: ReceivedCloud, max_points: int) -> Iterator[Finding]:
     cloud = received.decode(max_points)
     assert isinstance(cloud, PointCloud)
     cloud.check()
@@ -81,17 +81,17 @@ def _cloud(camera: Camera, received: Received, max_points: int) -> Iterator[Find
         yield "warn", camera.topic, f"it is best effort, which loses large clouds: {advice}"
 
 
-def _frames(transforms: Transforms, received: Received) -> Iterator[Finding]:
+def _frames(transforms: Transforms, received: ReceivedCloud) -> Iterator[Finding]:
     frame = received.header.frame_id
     world = transforms.world_of(frame)
     try:
-        placed = transforms.place(received, world, patient=True)
+        placed = transforms.place(received, world, can_wait=True)
     except Refusal as refusal:
         yield "FAIL", "TF", f"{refusal}; publish it more often, on the camera's clock, or raise transform_wait"
         return
     if placed.up is None:
         advice = "publish the camera's pose, or set world_frame"
-        yield "warn", "TF", f"nothing links {frame!r} to {', '.join(WORLDS)}, so up is estimated: {advice}"
+        yield "warn", "TF", f"nothing links {frame!r} to {', '.join(WORLD_FRAMES)}, so up is estimated: {advice}"
     else:
         yield "ok", "TF", f"{frame!r} is placed in {world!r}"
 

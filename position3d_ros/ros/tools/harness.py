@@ -1,4 +1,4 @@
-"""The rest of a robot, to try the real node with over DDS: a camera and a client, in a namespace."""
+"""The test harness plays a camera and a client in a namespace, to exercise the real node over DDS."""
 
 import contextlib
 import signal
@@ -36,7 +36,7 @@ FRAME = "camera"
 def grounding_node(
     namespace: str, *parameters: str, log_level: str = "info", **options: Any
 ) -> Iterator[subprocess.Popen]:
-    """`parameters` are NAME:=VALUE, and `options` are Popen's."""
+    """Run the node in a process of its own. `parameters` are NAME:=VALUE, and `options` go to Popen."""
     arguments = ["--ros-args", "-r", f"__ns:=/{namespace}", "--log-level", log_level]
     arguments += [word for parameter in parameters for word in ("-p", parameter)]
     with subprocess.Popen([EXECUTABLES / "grounding_node", *arguments], **options) as process:
@@ -106,7 +106,7 @@ class Harness:
             self.until(self.camera.get_subscription_count)
 
     def publish(self, cloud: PointCloud | PointCloud2, age: float = 0.0) -> Time:
-        """Returns its stamp."""
+        """Publish a cloud, and return its stamp."""
         message = _message(cloud)
         message.header.stamp = self.stamp(age)
         self.camera.publish(message)
@@ -114,7 +114,7 @@ class Harness:
         return message.header.stamp
 
     def stream(self, clouds: Sequence[PointCloud | PointCloud2], rate: float = 30.0, age: float = 0.0) -> None:
-        """Publish these in turn whenever the rig spins, in place of any others."""
+        """Publish these in turn whenever the harness spins, in place of any others."""
         if self._timer:
             self.node.destroy_timer(self._timer)
         messages = cycle([_message(cloud) for cloud in clouds])

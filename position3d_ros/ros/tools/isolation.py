@@ -1,4 +1,4 @@
-"""Keeping the demo and the tests away from any robot on the network."""
+"""The demo and the tests must not reach a robot on the network, so they are confined to loopback."""
 
 import os
 import random

@@ -14,7 +14,7 @@ from skimage.color import rgb2lab
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES, colour_shares
 from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator.language import vocabulary
-from position3d_ros.data.generator.language.relations import Facts
+from position3d_ros.data.generator.language.relations import SpatialFacts
 from position3d_ros.data.generator.language.sentences import Speaker
 from position3d_ros.data.generator.paint import shade
 from position3d_ros.data.generator.rooms.kinds import NAMES
@@ -61,7 +61,7 @@ def augment_scene(stage: Stage, rng: random.Random, count: int, labelled: bool) 
     palette = _palettes(rng, instances, accents, stage.room, labelled)
     true_boxes, boxes = _move(stage, rng)
     roles = np.eye(len(ROLES))[[ROLES.index(thing.role) for thing in instances]]
-    facts, labels = Facts(_layout(true_boxes[kept], palette, roles, stage.room), instances), None
+    facts, labels = SpatialFacts(_layout(true_boxes[kept], palette, roles, stage.room), instances), None
     if labelled:
         shell = rng.random() < 0.3
         shown = [i for i, thing in enumerate(instances) if thing.rests_on >= 0 or (shell and (i == 0 or stage.room))]

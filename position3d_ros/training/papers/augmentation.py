@@ -1,4 +1,4 @@
-"""The augmentation that Position3D shares with SPFormer. The frame has z up, and x to the viewer's right."""
+"""Scenes are augmented as in Position3D and SPFormer. The frame has z up, and x to the viewer's right."""
 
 import re
 from dataclasses import replace
@@ -57,7 +57,7 @@ def augment(
 
 
 def mirrored(sentence: Sentence) -> Sentence:
-    """With "left" and "right" swapped, and its phrases moved to match."""
+    """Return the sentence with "left" and "right" swapped, and its phrases moved to match."""
     text, shifts = sentence.text, []
 
     def swap(found: re.Match) -> str:

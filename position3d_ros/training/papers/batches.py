@@ -1,4 +1,4 @@
-"""A data set's scenes and sentences as batches for either paper's network."""
+"""A data set's scenes and sentences are batched here for either paper's network."""
 
 import math
 from collections import OrderedDict
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
 
 class _Scan(NamedTuple):
-    """Along the viewer's axes, as in serving."""
+    """A scan lies along the viewer's axes, as in serving."""
 
     xyz: np.ndarray
     rgb: np.ndarray | None
@@ -123,7 +123,7 @@ class Batches:
 def label(
     sentences: list[Sentence], instance: np.ndarray, tokens: np.ndarray, xyz: np.ndarray
 ) -> list[tuple[np.ndarray, ...]]:
-    """For each sentence: the tokens' owners, the targets' centres and presence, and the counts of `Batch`.
+    """Return, for each sentence, the tokens' owners, the targets' centres and presence, and the counts of `Batch`.
 
     A target owns the tokens that it has more than half of, and if there is none, the one that it has most of.
     """
@@ -143,7 +143,7 @@ def label(
 
 
 def target_spans(sentences: list[Sentence], pieces: Pieces) -> Tensor:
-    """[B, T]: the pieces that name the target; all the words of a sentence that marks none."""
+    """Mark the word pieces [B, T] that name the target, or all the words of a sentence that marks none."""
     starts, ends = pieces.offsets.numpy().transpose(2, 0, 1)
     spans = np.zeros(starts.shape, bool)
     for row, sentence in enumerate(sentences):

@@ -1,4 +1,4 @@
-"""The settings of a paper's run: its own, a preset's, and then the user's."""
+"""A run starts from its paper's settings, which a preset and then the user may override."""
 
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -65,7 +65,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 
 
 def settings(model: str, preset: str, source: dict[str, Any], changes: dict[str, str]) -> tuple[VoxelConfig, Recipe]:
-    """`source` is the data set's. `changes` are as typed: a tuple's values have commas between them."""
+    """`source` is the data set's source. `changes` are as typed: a tuple's values have commas between them."""
     config_type = PAPERS[model][1]
     values = {"warm_up": 0, "second_moment": 0.999} | _PUBLISHED[model]
     values |= _BY_DATA_SET.get((model, source.get("name", "")), {}) | PRESETS[preset][model]

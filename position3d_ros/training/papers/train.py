@@ -1,4 +1,4 @@
-"""Training Position3D or RefMask3D."""
+"""Position3D and RefMask3D are trained from here."""
 
 import math
 from dataclasses import replace
@@ -49,7 +49,7 @@ def train_paper(job: Job, config: VoxelConfig, recipe: Recipe, machines: Machine
 
 
 def paper_terms(network: VoxelNetwork, batch: Batch) -> dict[str, Tensor]:
-    """The losses; out of training also the mIoU, over points."""
+    """Return the losses and, outside training, the mIoU over points."""
     words, several = network.read(batch.pieces)
     decoded = network.decode(network.encode(batch.scenes), batch.counts, words, batch.pieces.valid)
     terms = network.losses(decoded, batch.truth)

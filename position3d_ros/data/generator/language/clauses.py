@@ -1,4 +1,4 @@
-"""The things that one can say of a thing to tell it from its like, each with the things that it is true of."""
+"""A clause tells an object from others of its kind. Each comes with the objects that it is true of."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.data.generator.language import grammar
 from position3d_ros.data.generator.language import vocabulary as words
 from position3d_ros.data.generator.language.mentions import Mention, Namer
-from position3d_ros.data.generator.language.relations import NO, YES, Facts, ranked, verdict_of
+from position3d_ros.data.generator.language.relations import NO, YES, SpatialFacts, ranked, verdict_of
 from position3d_ros.data.generator.language.wording import Text, fill
 
-_GRADED = ("left", "right", "front", "behind", "near")
+GRADED = ("left", "right", "front", "behind", "near")
 NEARER = 1.7  # "the cup left of the jar" means the nearest such cup, if the next is this many times as far
 _SHARES = {
     "left": 3, "right": 3, "front": 2.5, "behind": 1.5, "near": 5, "far": 0.3, "on": 8, "under": 5, "above": 4,
@@ -35,7 +35,7 @@ class Clause:
 class Clauses:
     """Each method takes the thing and those that its noun fits, and gives a true clause or None."""
 
-    def __init__(self, namer: Namer, facts: Facts) -> None:
+    def __init__(self, namer: Namer, facts: SpatialFacts) -> None:
         self.namer, self.facts, self.rng, self.room = namer, facts, namer.rng, facts.layout.room
         self._names = list(facts.verdicts)
         self._pool = np.array(namer.pool, int)
@@ -53,7 +53,7 @@ class Clauses:
         return self.rng.choices(list(self._makers), list(self._makers.values()))[0](thing, fits)
 
     def true_relation(self, thing: int) -> tuple[str, int] | None:
-        """A relation that holds of `thing`, and its anchor."""
+        """Return a relation that holds of `thing`, and its anchor."""
         weights = self._weights[thing].cumsum()
         if not weights[-1]:
             return None
@@ -63,7 +63,7 @@ class Clauses:
     def landmark(
         self, anchor: int, fits: list[int], role: str = "anchor", nested: bool = True
     ) -> tuple[list[int], Text]:
-        """The things that a name for `anchor` may mean, and that name. It need not be the only one."""
+        """Return the things that a name for `anchor` may mean, and that name. It may mean several."""
         mention, draw = self.namer.by_noun(anchor), self.rng.random()
         if draw < 0.2:
             mention = self.namer.by_attribute(anchor, vague=False) or mention
@@ -97,14 +97,14 @@ class Clauses:
 
     def _holding(self, name: str, verdicts: np.ndarray, anchors: list[int], thing: int) -> np.ndarray:
         verdict = verdicts.max(1)
-        if name in _GRADED:
+        if name in GRADED:
             distance = np.where(verdicts > NO, (self.facts.distance + self.facts.gap)[:, anchors], 1e3).min(1)
             verdict[distance > NEARER * distance[thing]] = NO
             verdict[(verdict == YES) & (np.abs(np.log(distance / distance[thing] + 1e-9)) > 0.17)] = 0
         return verdict
 
     def false(self, fits: list[int]) -> Clause | None:
-        """A relation or a place that is plainly true of none of `fits`."""
+        """Return a relation or a place that is plainly true of none of `fits`."""
         if self.room and self.rng.random() < 0.15:
             place = self.rng.choice(["corner", "middle", "hung", "floor", "floor"])
             clause = Clause(self.facts.places[place][0], self.rng.choice(grammar.PLACES[place]))
@@ -188,7 +188,7 @@ class Clauses:
         return Clause(verdict * verdict[thing], adjective=self.rng.choice(grammar.OUTLINES[verdict[thing] == YES]))
 
     def side(self, thing: int, fits: list[int]) -> Clause | None:
-        """As seen from the viewpoint. In a room, one turns to face the things."""
+        """Say which side it is on, as seen from the viewpoint. In a room, one turns to face the things."""
         gaze = self.facts.gaze_at(fits) if self.room else None
         if self.room and gaze is None:
             return None
@@ -200,7 +200,7 @@ class Clauses:
         return clause
 
     def viewed(self, thing: int, fits: list[int]) -> Clause | None:
-        """As seen by someone who faces a landmark, or has it behind them."""
+        """Say where it is, as seen by someone who faces a landmark or has it behind them."""
         found, turned = self.true_relation(thing), self.rng.random() < 0.3
         anchor = found[1] if found and not turned and self.rng.random() < 0.7 else self.rng.choice(self.namer.pool)
         doors = [i for i in self.namer.pool if self.namer.instances[i].name.startswith("door")]
@@ -252,7 +252,7 @@ class Clauses:
         return Clause(self._only(thing), self.rng.choice(phrases))
 
     def company(self, thing: int, fits: list[int]) -> Clause | None:
-        """Where it stands among its like."""
+        """Say where it stands among others of its kind."""
         if len(fits) < 3:
             return None
         apart = self.facts.distances(fits)
@@ -283,7 +283,7 @@ class Clauses:
         return Clause(verdict, self.rng.choice(grammar.PLACES[name]).replace("the wall", f"the {wall}"))
 
     def area(self, thing: int, fits: list[int]) -> Clause | None:
-        """A part of a home, which its furniture gives away."""
+        """Say which part of a home it is in, as the furniture there shows."""
         name, signs = self.rng.choice(list(grammar.AREAS.items()))
         anchors = [i for i in self.namer.pool if self.namer.instances[i].name in signs and i not in fits]
         if not anchors:

@@ -1,4 +1,4 @@
-"""Descriptions of one thing in several clauses or sentences, as someone gives who wants to be sure."""
+"""A description singles out one object in several clauses or sentences, as a careful speaker would."""
 
 import random
 from dataclasses import replace
@@ -54,7 +54,7 @@ def description(clauses: Clauses, thing: int) -> Reference | None:
 
 
 def false_description(clauses: Clauses, thing: int) -> Reference | None:
-    """It names things that are there, but says what is true of none of them."""
+    """Name things that are there, but say what is true of none of them."""
     mention = clauses.namer.by_noun(thing)
     clause = clauses.false(list(mention.fits))
     if clause is None:
@@ -160,7 +160,7 @@ def _word(clauses: Clauses, mention: Mention, thing: int, chosen: list[Clause]) 
         after.insert(
             rng.randint(0, len(after)), rng.choice([Text("it "), "the " + again + " "]) + rng.choice(grammar.ASIDES)
         )
-    if rng.random() < 0.07 and (foil := _foil(clauses, list(bare.fits), thing)):
+    if rng.random() < 0.07 and (foil := _distractor_remark(clauses, list(bare.fits), thing)):
         after.append(foil)
     for view in (clause.view for clause in chosen if clause.view):
         draw = rng.random()
@@ -175,8 +175,8 @@ def _word(clauses: Clauses, mention: Mention, thing: int, chosen: list[Clause]) 
     return first
 
 
-def _foil(clauses: Clauses, fits: list[int], thing: int) -> Text | None:
-    """A word on one that is not meant."""
+def _distractor_remark(clauses: Clauses, fits: list[int], thing: int) -> Text | None:
+    """Say something about an object that is not meant."""
     other = clauses.rng.choice(fits)
     clause = clauses.relation(other, fits, nested=False)
     if other == thing or clause is None or clause.verdict[thing] != NO:

@@ -1,4 +1,4 @@
-"""Requests with a form of their own: corrections, exceptions, afterthoughts, and talk that asks for nothing."""
+"""These requests have a form of their own: corrections, exceptions, afterthoughts, and talk that asks for nothing."""
 
 from dataclasses import replace
 
@@ -6,12 +6,12 @@ from position3d_ros.data.generator.language import grammar
 from position3d_ros.data.generator.language import vocabulary as words
 from position3d_ros.data.generator.language.mentions import Mention, Namer
 from position3d_ros.data.generator.language.phrasing import Reference
-from position3d_ros.data.generator.language.relations import Facts
+from position3d_ros.data.generator.language.relations import SpatialFacts
 from position3d_ros.data.generator.language.wording import Text, fill, request
 
 
-def contrast(namer: Namer, facts: Facts, thing: int) -> Reference | None:
-    """What is not wanted, then what is."""
+def contrast(namer: Namer, facts: SpatialFacts, thing: int) -> Reference | None:
+    """Name both an object that is not wanted and the one that is."""
     pair = namer.by_noun(thing)
     twins = len(pair.fits) == 2 and namer.rng.random() < 0.7
     other = namer.rng.choice(pair.fits if twins else namer.pool)
@@ -35,7 +35,7 @@ def contrast(namer: Namer, facts: Facts, thing: int) -> Reference | None:
     return Reference(wanted, (thing,), worded=worded)
 
 
-def all_but(namer: Namer, facts: Facts, thing: int) -> Reference | None:
+def all_but(namer: Namer, facts: SpatialFacts, thing: int) -> Reference | None:
     unwanted = namer.by_noun(thing)
     targets = tuple(i for i in namer.pool if i not in unwanted.fits)
     frame = namer.rng.choice(["everything", "all the things", "every object"]) + namer.rng.choice(
@@ -45,7 +45,7 @@ def all_but(namer: Namer, facts: Facts, thing: int) -> Reference | None:
     return Reference(unwanted, targets, several=True, worded=worded) if len(targets) > 1 else None
 
 
-def in_row(namer: Namer, facts: Facts, thing: int) -> Reference | None:
+def in_row(namer: Namer, facts: SpatialFacts, thing: int) -> Reference | None:
     mention, front, side = namer.loosely(thing), namer.rng.random() < 0.5, namer.rng.choice(["left", "right"])
     rank, row = namer.rng.randint(1, 3), facts.row(list(mention.fits), front)
     target = facts.ranked(row, side, rank) if len(row) > 1 else None
@@ -63,7 +63,7 @@ def in_row(namer: Namer, facts: Facts, thing: int) -> Reference | None:
     return Reference(mention, (target,), worded=worded)
 
 
-def afterthought(namer: Namer, facts: Facts, thing: int) -> Reference | None:
+def afterthought(namer: Namer, facts: SpatialFacts, thing: int) -> Reference | None:
     """The colour follows the noun, as a phrase of its own."""
     mention, colour = namer.by_noun(thing), namer.instances[thing].colour
     narrowed = namer.coloured(mention, colour)
@@ -87,7 +87,7 @@ def afterthought(namer: Namer, facts: Facts, thing: int) -> Reference | None:
     )
 
 
-def no_request(namer: Namer, facts: Facts, thing: int) -> Reference:
+def no_request(namer: Namer, facts: SpatialFacts, thing: int) -> Reference:
     mention = namer.by_noun(thing)
     worded = Text(", ".join(namer.rng.sample(grammar.SMALL_TALK, namer.rng.choice([1, 1, 2]))))
     if namer.rng.random() < 0.5:

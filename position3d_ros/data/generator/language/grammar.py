@@ -1,4 +1,4 @@
-"""The frames of generated sentences, and the words for relations."""
+"""These tables hold the templates of generated sentences, and the words for relations."""
 
 from position3d_ros.data.generator.language.vocabulary import items
 

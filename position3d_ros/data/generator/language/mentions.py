@@ -1,4 +1,4 @@
-"""Ways to name a thing, each with the things that it fits."""
+"""A mention is one way to name an object. Each comes with all the objects that it fits."""
 
 import random
 from collections import defaultdict
@@ -18,7 +18,7 @@ _CONFUSABLE = [
 
 @dataclass(frozen=True)
 class Mention:
-    """A noun with its describing words."""
+    """A mention is a noun with its describing words."""
 
     noun: str
     fits: tuple[int, ...]
@@ -43,7 +43,7 @@ class Mention:
 
 
 class Namer:
-    """Names the objects `pool` among `instances`.
+    """This makes mentions of the objects in `pool`, which are indices into `instances`.
 
     With `accents`, their second colours, it also gives them materials and parts that they do not have. That suits
     training, where nothing looks at them. `aliases` are the other names that each goes by.
@@ -77,7 +77,7 @@ class Namer:
         return mention
 
     def coloured(self, mention: Mention, colour: str | None) -> Mention | None:
-        """Narrowed to one colour; None if a thing that it fits has a colour too like that."""
+        """Narrow a mention to one colour. Return None if a thing that it fits has too similar a colour."""
         if colour is None or any({self.instances[i].colour, colour} in _CONFUSABLE for i in mention.fits):
             return None
         fits = tuple(i for i in mention.fits if self.instances[i].colour == colour)
@@ -96,7 +96,7 @@ class Namer:
         return self.rng.choice(words.COLOUR_WORDS.get(colour, [colour]))
 
     def detailed(self, mention: Mention, thing: int) -> Mention | None:
-        """Narrowed to `thing` by a material or a part."""
+        """Narrow a mention to `thing` by a material or a part."""
         if not self.invent or self.accents is None:
             return None
         others = () if mention.vague else tuple(i for i in (*mention.fits, *mention.resembles) if i != thing)
@@ -131,14 +131,14 @@ class Namer:
         return self.detailed(coloured, thing) if coloured and draw > 0.9 else coloured
 
     def loosely(self, thing: int) -> Mention:
-        """A mention that may fit other things too."""
+        """Return a mention that may fit other things too."""
         draw = self.rng.random()
         if draw < (0.05 if self.aliases else 0.22):
             return self.anything()
         return (self.by_attribute(thing) if draw > 0.82 else None) or self.by_noun(thing)
 
     def exactly(self, thing: int) -> Mention | None:
-        """A mention that fits nothing else."""
+        """Return a mention that fits nothing else."""
         mention = self.by_noun(thing)
         if len(mention.fits) == 1 and self.rng.random() < 0.75:
             return mention
@@ -153,7 +153,7 @@ class Namer:
         return Mention(self.rng.choice(words.SUPPORTS[name]), (support,), modifier)
 
     def absent(self, nouns: list[str]) -> Mention | None:
-        """A mention that fits nothing: one of `nouns`, or a present thing in another colour."""
+        """Return a mention that fits nothing: one of `nouns`, or a present thing in another colour."""
         colour = self.rng.choice(COLOUR_NAMES)
         if self.rng.random() < 0.45:
             mention = self.coloured(self.by_noun(self.rng.choice(self.pool)), colour)

@@ -1,4 +1,4 @@
-"""From what is meant to the words for it."""
+"""A reference to an object is put into words here."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from position3d_ros.data.generator.language.wording import Text, fill, request
 
 @dataclass(frozen=True)
 class Reference:
-    """A noun phrase: the `adjective` `mention` `clause`."""
+    """A reference is a noun phrase: the `adjective` `mention` `clause`."""
 
     mention: Mention
     targets: tuple[int, ...]

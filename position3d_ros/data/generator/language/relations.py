@@ -1,4 +1,7 @@
-"""What is true of a layout. A verdict is YES, NO, or UNCLEAR where people would disagree; no sentence rests on that."""
+"""Spatial relations in a layout are judged YES, NO, or UNCLEAR where people would disagree.
+
+No sentence rests on UNCLEAR.
+"""
 
 from functools import cached_property
 
@@ -13,7 +16,7 @@ YES, UNCLEAR, NO = 1, 0, -1
 _MARGIN = 0.025  # m on a table; a smaller difference is a tie
 _ROOM = 4.5  # times a table's lengths
 _RATIO_MARGIN = 0.17  # the same for the logarithm of a size
-_SIDES = ("left", "right", "near", "far")
+SIDES = ("left", "right", "near", "far")
 
 
 def verdict_of(yes: np.ndarray, no: np.ndarray) -> np.ndarray:
@@ -26,8 +29,8 @@ def _pair_verdict(yes: np.ndarray, no: np.ndarray) -> np.ndarray:
     return verdict
 
 
-class Facts:
-    """Relations between the things of a layout, whose rows are `instances`. `verdicts` are by [thing, anchor]."""
+class SpatialFacts:
+    """This holds the relations within a layout, whose rows are `instances`. `verdicts` are by [thing, anchor]."""
 
     def __init__(self, layout: Layout, instances: list[Instance]) -> None:
         self.layout, self.instances, self.unit = layout, instances, _ROOM if layout.room else 1
@@ -68,7 +71,7 @@ class Facts:
             self.verdicts["opposite"] = _pair_verdict((alike < -0.6) & across & (self.gap > 0.7), alike > -0.1)
 
     def sides(self, gaze: np.ndarray) -> dict[str, np.ndarray]:
-        """Verdicts for someone who looks along `gaze` [2], or along each anchor's own [S, 2]."""
+        """Return the verdicts for someone who looks along `gaze` [2], or along each anchor's own [S, 2]."""
         x, y = rightwards(self.offset[..., :2], gaze), (self.offset[..., :2] * gaze).sum(-1)
 
         def towards(along: np.ndarray, across: np.ndarray) -> np.ndarray:
@@ -101,18 +104,18 @@ class Facts:
         return scales
 
     def seen_along(self, gaze: np.ndarray) -> dict[str, np.ndarray]:
-        """The scales of _SIDES for someone who looks along `gaze` [2]."""
+        """Return the scales of SIDES for someone who looks along `gaze` [2]."""
         places = self.layout.centres[None, :, :2] / self.margin
         x, y = rightwards(places, gaze), places @ gaze
-        return dict(zip(_SIDES, (x, -x, y, -y), strict=True))
+        return dict(zip(SIDES, (x, -x, y, -y), strict=True))
 
     def gaze_at(self, things: list[int]) -> np.ndarray | None:
-        """Where someone looks who faces these things; None if they stand all around."""
+        """Return the direction in which one faces these things, or None if they stand all around."""
         mean = self.layout.facings[things].mean(0) if things else np.zeros(2)
         return unit(mean) if np.hypot(*mean) > 0.72 else None
 
     def row(self, things: list[int], front: bool) -> list[int]:
-        """The front or the back one of the two rows that `things` stand in; empty if they stand in none."""
+        """Return the front or the back one of the two rows that `things` stand in, or nothing if there are none."""
         ordered = sorted(things, key=lambda i: self.layout.centres[i, 1])
         gaps = np.diff(self.layout.centres[ordered, 1])
         if self.layout.room or len(things) < 4 or gaps.max() < max(3 * self.margin, 0.35 * gaps.sum()):
@@ -120,7 +123,7 @@ class Facts:
         return ordered[: gaps.argmax() + 1] if front else ordered[gaps.argmax() + 1 :]
 
     def ranked(self, things: list[int], scale: str, rank: int = 1) -> int | None:
-        """Which of `things` is the rank-th on a scale of EXTREMES; None on a tie."""
+        """Return which of `things` is the rank-th on a scale of EXTREMES, or None on a tie."""
         if scale == "middle":
             return self._middle(things)
         if not self.layout.room or not scale.endswith(("left", "right")):
@@ -129,7 +132,7 @@ class Facts:
         return None if gaze is None or " " in scale else ranked(things, self.seen_along(gaze)[scale], rank)
 
     def along_row(self, things: list[int]) -> np.ndarray:
-        """A measure [1, S] along the line that the things are spread over."""
+        """Return a measure [1, S] along the line that the things are spread over."""
         places = self.layout.centres[:, :2] - self.layout.centres[things, :2].mean(0)
         return (places @ np.linalg.eigh(places[things].T @ places[things])[1][:, 1])[None] / self.margin
 
@@ -137,13 +140,13 @@ class Facts:
         return ranked(things, self.along_row(things), len(things) // 2 + 1) if len(things) in (3, 5) else None
 
     def distances(self, anchors: list[int]) -> np.ndarray:
-        """Two measures [2, S] of the way to the nearest of the anchors, other than the thing itself."""
+        """Return two measures [2, S] of the distance to the nearest anchor other than the thing itself."""
         itself = 99 * (self.distance[:, anchors] == 0)
         distance, gap = (values[:, anchors] + itself for values in (self.distance, self.gap))
         return np.stack([distance.min(1), (distance + gap).min(1)]) / (1.3 * self.margin)
 
     def between(self, first: int, second: int) -> np.ndarray:
-        """A verdict for each thing."""
+        """Return, for each thing, the verdict on whether it is between the two anchors."""
         start, end = self.layout.centres[[first, second], :2]
         span, offset = end - start, self.layout.centres[:, :2] - start
         squared = span @ span + 1e-9
@@ -158,14 +161,14 @@ class Facts:
         return verdict
 
     def pose(self, name: str) -> np.ndarray:
-        """A verdict for each thing on "lying" or "standing"."""
+        """Return, for each thing, the verdict on "lying" or "standing"."""
         slender = self.layout.sizes[:, 2] / self.layout.sizes[:, 0].clip(0.005)
         verdict = verdict_of(slender > 1.15, slender < 0.65)
         return verdict if name == "standing" else -verdict
 
     @cached_property
     def places(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """In a room: for each of PLACES a verdict for each thing, and a measure [1, S] of how far it is from there."""
+        """Return, for each of a room's PLACES, each thing's verdict and a measure [1, S] of its distance from there."""
         layout = self.layout
         gaps = np.minimum(layout.wall_gaps[:, :2], layout.wall_gaps[:, 2:])
         wall, corner = gaps.min(1), np.hypot(*gaps.T)
@@ -188,7 +191,7 @@ def _agreed(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) -> dict
 
 
 def ranked(things: list[int], measures: np.ndarray, rank: int = 1) -> int | None:
-    """Which of `things` is the rank-th by all `measures` [ways, S], with a margin to spare."""
+    """Return which of `things` is the rank-th by all `measures` [ways, S], with a margin to spare."""
     if rank > len(things):
         return None
     values = measures[:, things]

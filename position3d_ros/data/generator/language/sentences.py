@@ -1,4 +1,4 @@
-"""Sentences about a layout, with the things that they mean."""
+"""The speaker makes sentences about a layout, each labelled with the objects that it means."""
 
 import random
 from collections.abc import Callable
@@ -10,11 +10,11 @@ import numpy as np
 from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator.language import discourse, grammar
 from position3d_ros.data.generator.language import vocabulary as words
-from position3d_ros.data.generator.language.clauses import NEARER, Clauses
+from position3d_ros.data.generator.language.clauses import GRADED, NEARER, Clauses
 from position3d_ros.data.generator.language.descriptions import description, false_description
 from position3d_ros.data.generator.language.mentions import Mention, Namer
 from position3d_ros.data.generator.language.phrasing import Reference, word
-from position3d_ros.data.generator.language.relations import NO, UNCLEAR, YES, Facts, ranked
+from position3d_ros.data.generator.language.relations import NO, SIDES, UNCLEAR, YES, SpatialFacts, ranked
 from position3d_ros.data.generator.language.wording import Text, fill, polish
 
 _ATTEMPTS = 40
@@ -23,13 +23,13 @@ _ROOM_SHARES = {"description": 11, "false": 22, "ordinal": 0.3, "plural": 0.5}  
 
 
 class Speaker:
-    """Speaks of the things `visible` among `instances`, whose geometry `facts` holds."""
+    """A speaker talks about the things `visible` among `instances`, whose geometry `facts` holds."""
 
     def __init__(
         self,
         rng: random.Random,
         instances: list[Instance],
-        facts: Facts,
+        facts: SpatialFacts,
         visible: list[int],
         accents: list[str] | None = None,
         aliases: list[list[str]] | None = None,
@@ -68,7 +68,7 @@ class Speaker:
         self.shares = [share * _ROOM_SHARES.get(kind, 1) ** facts.layout.room for kind, share, _ in self.kinds]
 
     def say(self) -> Sentence | None:
-        """A sentence of a random kind; None if the layout offers none of that kind."""
+        """Return a sentence of a random kind, or None if the layout offers none of that kind."""
         kind, _, refer = self.rng.choices(self.kinds, self.shares)[0]
         for _ in range(_ATTEMPTS if self.pool else 0):
             reference = refer(self.rng.choice(self.pool))
@@ -121,7 +121,7 @@ class Speaker:
         mention, verdict = self.namer.loosely(thing), self.facts.verdicts[relation][:, anchor]
         distance = (self.facts.distance + self.facts.gap)[:, anchor]
         rivals = [i for i in mention.fits if i != thing and verdict[i] != NO]
-        if relation in ("left", "right", "front", "behind", "near"):
+        if relation in GRADED:
             rivals = [i for i in rivals if distance[i] < NEARER * distance[thing]]
             if any(not 0.85 < distance[i] / distance[thing] < 1.18 for i in rivals):
                 return None
@@ -163,7 +163,7 @@ class Speaker:
         )
 
     def _extreme(self, thing: int) -> Reference | None:
-        scale = self.rng.choice([*grammar.EXTREMES, "left", "right", "near", "far"])
+        scale = self.rng.choice([*grammar.EXTREMES, *SIDES])
         mention = self.namer.loosely(thing)
         target = self.facts.ranked(self._compared(mention, scale), scale)
         if target is None or (len(mention.fits) == 1 and self.rng.random() < 0.92):
@@ -239,7 +239,7 @@ class Speaker:
             pose = self.rng.choice(list(grammar.POSES))
             verdict, clause = -self.facts.pose(pose), Text(negation + self.rng.choice(grammar.POSES[pose]))
         elif draw < 0.82:
-            scale = self.rng.choice(["left", "right", "near", "far"])
+            scale = self.rng.choice(SIDES)
             verdict[other] = NO if self.facts.ranked(list(mention.fits), scale) == other else UNCLEAR
             clause = Text(negation + self.rng.choice(grammar.EXTREMES[scale][1]))
         elif (found := self._true_relation(other)) and not found[2].text.startswith(("with ", "that")):
@@ -261,7 +261,7 @@ class Speaker:
             pose = self.rng.choice(list(grammar.POSES))
             targets, clause = self._passing(mention, self.facts.pose(pose)), Text(self.rng.choice(grammar.POSES[pose]))
         elif draw < 0.34 and len(targets) > 2:
-            scale = self.rng.choice(["left", "right", "near", "far", "big", "small"])
+            scale = self.rng.choice([*SIDES, "big", "small"])
             pair = [self.facts.ranked(list(targets), scale, rank) for rank in (1, 2)]
             targets, adjective = tuple(i for i in pair if i is not None), f"two {grammar.EXTREMES[scale][0][0]}"
         elif mention.vague and self.rng.random() < 0.9:

@@ -1,4 +1,4 @@
-"""Words for generated sentences. The model never ties a noun to an appearance: they teach it what a name looks like."""
+"""Generated sentences use these words. They teach the model what a name looks like, never how its object looks."""
 
 
 def items(text: str) -> list[str]:
@@ -113,7 +113,6 @@ ORDINALS = {1: ("first", "1st"), 2: ("second", "2nd"), 3: ("third", "3rd"), 4: (
 
 
 def plural(name: str) -> str:
-    """The plural of a noun."""
     irregular = {"knife": "knives", "shelf": "shelves", "loaf": "loaves", "mouse": "mice", "die": "dice"}
     if name in irregular:
         return irregular[name]

@@ -1,4 +1,4 @@
-"""Text that remembers which of its characters name things, and the frames that people put around a request."""
+"""Text is built here so that it remembers which characters name objects, and is wrapped as people wrap a request."""
 
 import random
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class Text:
 
 
 def fill(frame: str, *parts: Text | str) -> Text:
-    """Put `parts` in place of the frame's @ signs."""
+    """Put `parts` in place of the template's @ signs."""
     first, *rest = frame.split("@")
     text = Text(first)
     for part, following in zip(parts, rest, strict=True):
@@ -41,7 +41,7 @@ def fill(frame: str, *parts: Text | str) -> Text:
 
 
 def request(rng: random.Random, wanted: Text) -> Text:
-    """A noun phrase on its own, or in an order, a question or a statement."""
+    """Leave a noun phrase on its own, or put it into an order, a question or a statement."""
     draw = rng.random()
     if draw < 0.42:
         return wanted

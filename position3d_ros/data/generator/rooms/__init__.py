@@ -1,1 +1,1 @@
-"""Furnished rooms, scanned as a handheld camera would."""
+"""This package generates furnished rooms, and scans them as a handheld camera would."""

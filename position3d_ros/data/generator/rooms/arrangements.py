@@ -1,4 +1,4 @@
-"""Things that stand together. In a group's frame its wall is y = 0, and the room lies towards -y."""
+"""Furniture is arranged in groups that stand together. A group's wall is y = 0, and the room lies towards -y."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ class Group:
         return bool(self.rng.random() < share)
 
     def piece(self, name: str, w: float = ANY, d: float = ANY, h: float = ANY) -> Piece:
-        """Where no model shows a kind, a box stands in for it."""
+        """Make a piece of furniture. If no model shows its kind, a box stands in for it."""
         if not np.isnan([w, d, h]).all():
             made = make_piece(self.rng, self.assets, name, np.array([w, d, h]))
         else:
@@ -43,7 +43,7 @@ class Group:
     def put(
         self, piece: Piece, x: float = 0, y: float | None = None, z: float = 0, yaw: float = 0, on: int | None = None
     ) -> int:
-        """By default with its back to the wall. Returns its index."""
+        """Add a piece, by default with its back to the wall, and return its index."""
         position = np.array([x, -piece.size[1] / 2 if y is None else y, z])
         on = (ON_WALL if z else ON_FLOOR) if on is None else on
         self.bodies.append(replace(piece.body, position=position, rotation=yaw_rotation(yaw), rests_on=on))
@@ -68,7 +68,7 @@ class Group:
 
 
 def row(group: Group, name: str, most: int = 1, heights: tuple[float, float] = (0, 0)) -> None:
-    """Up to `most` of a kind, side by side."""
+    """Put up to `most` pieces of a kind side by side."""
     x, z, gap = 0.0, group.rng.uniform(*heights), group.rng.choice([0.01, 0.05, 0.25])
     for _ in range(min(group.rng.geometric(0.5), most)):
         piece = group.piece(name)
@@ -283,5 +283,5 @@ _GROUPS: dict[str, Arrangement] = {
 
 
 def arrangement(name: str) -> Arrangement:
-    """One of the groups here, or else a row of that kind."""
+    """Return the arrangement of that name, or else a row of that kind of piece."""
     return _GROUPS.get(name) or partial(row, name=name, most=4, heights=_HUNG.get(name, (0, 0)))

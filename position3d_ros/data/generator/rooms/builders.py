@@ -1,4 +1,4 @@
-"""Meshes of furniture, each at a given width, depth and height. It stands on z = 0 and faces -y."""
+"""Each builder makes a mesh of furniture of a given width, depth and height, which stands on z = 0 and faces -y."""
 
 import numpy as np
 from numpy.random import Generator
@@ -32,13 +32,13 @@ def _pedestal(reach: float, h: float) -> list[Mesh]:
 
 
 def block(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    """A box or an appliance, with a panel on its front."""
+    """Build a box or an appliance, with a panel on its front."""
     front, side = rng.uniform(0.3, 0.9, 2)
     return slab(w, d, h) + slab(w * side, 0.01, h * front, 0, -d / 2, h * (1 - front) * rng.random(), 1)
 
 
 def lump(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    """A bag, or a heap of clothes."""
+    """Build a bag, or a heap of clothes."""
     mesh = ellipsoid([w, d, h], rng.uniform(2, 5))
     for part in range(rng.integers(3)):
         mesh += ellipsoid([0.7 * w, 0.6 * d, 0.6 * h]).moved(rng.normal(0, 0.15, 3) * [w, d, 0]).as_part(part)
@@ -46,7 +46,7 @@ def lump(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def pillow(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    """It leans back as far as its height needs."""
+    """A pillow leans back as far as its height needs."""
     mesh = pad([w, np.hypot(d, h), 0.16]).crumpled(rng, 0.01, 0.4)
     return mesh.moved(rotation=turn("x", np.degrees(np.arctan2(max(h - 0.13, 0), d)))).resized([w, d, h])
 
@@ -111,7 +111,7 @@ def pouffe(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def bed(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    """`h` is the mattress's."""
+    """`h` is the height of the mattress."""
     foot = rng.choice([0.02, 0.15, 0.25])
     cover = pad([1.04 * w, d * rng.uniform(0.6, 1), 0.4], 0.1).crumpled(rng, rng.uniform(0.003, 0.03), 0.5)
     parts = [slab(w, d, h - foot - 0.04, z=foot, part=2), cover.moved([0, (cover.size[1] - d) / 2, h - 0.39])]
@@ -160,7 +160,7 @@ def laptop(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def framed(rng: Generator, w: float, d: float, h: float, part: int = 0) -> Mesh:
-    """A flat thing in a frame."""
+    """Build a flat thing in a frame."""
     rim = rng.uniform(0.015, 0.08)
     sides = [slab(rim, d, h, x * (w - rim) / 2, part=1) for x in (-1, 1)]
     return _joined([slab(w, d / 3, h, part=part), *sides, *(slab(w, d, rim, z=z, part=1) for z in (0, h - rim))])
@@ -177,7 +177,7 @@ def window(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def drape(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    """A curtain, a towel or a coat."""
+    """Build a curtain, a towel or a coat."""
     x = np.linspace(-0.5, 0.5, int(w / 0.025) + 3)
     folds = np.sin(np.cumsum(rng.uniform(0.2, 1.4, len(x)) * rng.uniform(0.6, 1.3)))
     gather = rng.uniform(0.6, 1) if w < 0.9 else 1
@@ -207,7 +207,7 @@ def toilet(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def basin(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    """A sink or a bath, with its tap."""
+    """Build a sink or a bath, with its tap."""
     profile = [(0.5, 0), (0.5, 1), (0.42, 1), (0.38, 0.4), (0.28, 0.12), (0, 0.1)]
     return lathe(profile, rng.choice([3, 8, 14])).resized([w, d, h]) + slab(0.04, 0.14, 0.12, 0, 0.35 * d, h, 2)
 

@@ -1,4 +1,4 @@
-"""The kinds of things in generated rooms: what people call them, their sizes, and where their meshes come from."""
+"""This table lists the kinds of things in generated rooms, with their names, their sizes and their meshes' source."""
 
 import re
 from collections.abc import Callable
@@ -176,7 +176,7 @@ NAMES |= {"wall": ["wall"], "floor": ["floor", "ground"], "ceiling": ["ceiling"]
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A body at the origin, with its size and the height at which things stand on it."""
+    """A piece is a body at the origin, with its size and the height at which things stand on it."""
 
     body: Body
     size: np.ndarray
@@ -184,7 +184,7 @@ class Piece:
 
 
 def make_piece(rng: Generator, assets: tuple[Asset, ...], name: str, size: np.ndarray | None = None) -> Piece | None:
-    """Of a kind in KINDS; None if only models show that kind, and there are none. `size` may hold NaNs."""
+    """Make one of KINDS, or return None if it needs a 3D model and there is none. `size` may hold NaNs."""
     kind, models = KINDS[name], _models(assets, name)
     drawn = rng.uniform(kind.least, kind.most)
     wanted = drawn if size is None else np.where(np.isnan(size), drawn, size)

@@ -1,4 +1,4 @@
-"""A room: its walls, and groups of furniture along them and between them. The floor is z = 0."""
+"""A floor plan lays out a room's walls, and groups of furniture along and between them. The floor is z = 0."""
 
 from dataclasses import dataclass, field, replace
 
@@ -76,7 +76,7 @@ class Plan:
         self.bodies = self._shell() + self._things
 
     def is_free(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """For boxes [N, 3]."""
+        """Return whether there is room for the boxes, whose corners are [N, 3]."""
         inside = (low[:, :2] > -0.3).all(1) & (high < self.size + np.array([0.3, 0.3, 0])).all(1)
         clashes = (low[:, None] < self.taken[:, 1] - 0.03) & (high[:, None] > self.taken[:, 0] + 0.03)
         return inside & ~np.any(np.all(clashes, 2), 1)

@@ -1,4 +1,4 @@
-"""A camera's newest cloud, and whether it may still be used. Nothing is decoded until it is needed."""
+"""A camera keeps its newest cloud and judges whether it is still usable. Clouds are decoded only on demand."""
 
 import time
 import zlib
@@ -18,13 +18,13 @@ from position3d_ros.cloud.messages.pointcloud2 import decode, view_records
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError
 from position3d_ros.ros.messages import seconds
-from position3d_ros.ros.node.inputs.received import Capture, Received, nanoseconds
+from position3d_ros.ros.node.inputs.received import Capture, ReceivedCloud, nanoseconds
 from position3d_ros.ros.node.inputs.subscriptions import MatchedSubscription, published_topics
 from position3d_ros.ros.node.inputs.transforms import is_world
 from position3d_ros.ros.node.parameters import TOPIC, Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 
-_QUICK_POINTS = 1_000_000  # few enough to check in a callback
+_MAX_CHECKED_POINTS = 1_000_000  # few enough to check in a callback
 _CLOCKS_APART = 86_400.0  # s; an offset this large means two different clocks
 _STREAM_CLOUDS, _STREAM_SECONDS = 10, 2.5  # no map is published so many times in so many seconds
 _BYTE_STEP = 61  # a sensor's noise shows in any sample of its bytes
@@ -33,11 +33,11 @@ _WAITING_IMAGES = 8
 
 
 class Camera:
-    """`on_cloud` is told whether time has jumped back."""
+    """This is the base of both kinds of camera. It calls `on_cloud` for each cloud, with whether time jumped back."""
 
     def __init__(self, node: Node, settings: Settings, on_cloud: Callable[[bool], None]) -> None:
         self._node, self._settings, self._on_cloud = node, settings, on_cloud
-        self.newest: Received | None = None
+        self.newest: ReceivedCloud | None = None
         self.subscriptions: list[MatchedSubscription] = []
         self._count_points: Callable[[int], int] = int
         self._arrivals: deque[float] = deque(maxlen=_STREAM_CLOUDS)
@@ -51,24 +51,24 @@ class Camera:
         for subscription in self.subscriptions:
             subscription.match()
 
-    def drop_the_future(self) -> None:
-        """Once the clock has jumped back, a live cloud from before is stamped ahead of it."""
+    def drop_future_cloud(self) -> None:
+        """Drop a live cloud that is stamped ahead of the clock, as it is after the clock has jumped back."""
         if self.newest and not self.newest.latched and self.stamp_age(self.newest) < -TIME_JUMP:
             self.newest = None
 
     def rate(self) -> float:
-        """Clouds a second, of late."""
+        """Return the recent rate of clouds, in Hz."""
         if len(self._arrivals) < 2:
             return 0.0
         span, silence = self._arrivals[-1] - self._arrivals[0], time.monotonic() - self._arrivals[-1]
         return (len(self._arrivals) - 1) / max(span, silence, 1e-6)
 
-    def stamp_age(self, received: Received) -> float:
-        """Seconds, on the node's clock."""
+    def stamp_age(self, received: ReceivedCloud) -> float:
+        """Return how many seconds the cloud's stamp is behind the node's clock."""
         return self._node.get_clock().now().nanoseconds / 1e9 - received.stamp
 
-    def lags(self, not_before: float, since: float) -> bool:
-        """Whether a request that began at `since`, on the steady clock, must wait for a newer cloud.
+    def must_wait(self, not_before: float, since: float) -> bool:
+        """Return whether a request that began at `since`, on the steady clock, must wait for a newer cloud.
 
         A map that no update follows within max_cloud_age has not changed.
         """
@@ -78,11 +78,11 @@ class Camera:
         unchanged = self.newest.latched and due and time.monotonic() - since > self._settings.now.max_cloud_age
         return self.newest.stamp < not_before and not unchanged
 
-    def current(self, thorough: bool = True) -> Received:
-        """The newest cloud. Raises a Refusal or a CloudError if there is none, or it is malformed or too old."""
+    def current(self, check_points: bool = True) -> ReceivedCloud:
+        """Return the newest cloud. Raise a Refusal or a CloudError if there is none, or it is malformed or too old."""
         received, now = self.newest, self._settings.now
         if received is None:
-            raise Refusal(Status.NO_CLOUD, f"no cloud on {self.topic}: {self._why_none()}")
+            raise Refusal(Status.NO_CLOUD, f"no cloud on {self.topic}: {self._explain_no_cloud()}")
         count = self._count_points(now.max_points)
         silence, offset = time.monotonic() - received.arrival, self.stamp_age(received)
         limit = f"the limit is {now.max_cloud_age:g} s"
@@ -97,11 +97,11 @@ class Camera:
             side = "behind" if offset > 0 else "ahead of"
             message = f"the cloud's stamp is {abs(offset):.1f} s {side} the node's clock ({limit}); "
             message += self._clock_advice(offset)
-        if thorough and count <= _QUICK_POINTS and isinstance(cloud := received.decode(count), PointCloud):
+        if check_points and count <= _MAX_CHECKED_POINTS and isinstance(cloud := received.decode(count), PointCloud):
             cloud.check()  # a bad cloud stays bad as it ages
         raise Refusal(Status.STALE_CLOUD, message)
 
-    def _take(
+    def _store(
         self, message: Any, organised: bool, decode: Callable[[int], PointCloud], count_points: Callable[[int], int]
     ) -> None:
         """`message` is the cloud or the depth image."""
@@ -113,21 +113,24 @@ class Camera:
         before, self._checksum = self._checksum, zlib.crc32(sample + header.frame_id.encode())
         repeated = before == self._checksum and not (jumped or latched)
         capture = last.capture if last and repeated else Capture(self.topic, nanoseconds(header.stamp))
-        self.newest, self._count_points = Received(header, self._arrivals[-1], latched, decode, capture), count_points
+        self.newest, self._count_points = (
+            ReceivedCloud(header, self._arrivals[-1], latched, decode, capture),
+            count_points,
+        )
         self._on_cloud(jumped)
 
     def _is_map(self, frame: str, organised: bool) -> bool:
         """Whether the newest cloud is a latched map or file. Some camera drivers latch too, at any rate."""
         subscription, arrivals = self.subscriptions[0], self._arrivals
-        if subscription.number <= 1:  # a new publisher
+        if subscription.sequence_number <= 1:  # a new publisher
             self._streaming = False
             while len(arrivals) > 1:
                 arrivals.popleft()
         self._streaming |= len(arrivals) == _STREAM_CLOUDS and arrivals[-1] - arrivals[0] < _STREAM_SECONDS
         like_a_map = not (organised or self._streaming) and is_world(frame, self._settings.now.world_frame)
-        return subscription.latched and (subscription.number <= 1 or like_a_map)
+        return subscription.latched and (subscription.sequence_number <= 1 or like_a_map)
 
-    def _why_none(self) -> str:
+    def _explain_no_cloud(self) -> str:
         raise NotImplementedError
 
     def _clock_advice(self, offset: float) -> str:
@@ -144,7 +147,7 @@ class CloudCamera(Camera):
         self.subscriptions = [MatchedSubscription(node, (PointCloud2,), topic, self._receive)]
 
     def _receive(self, message: PointCloud2) -> None:
-        self._take(
+        self._store(
             message, message.height > 1, partial(self._decode, message), lambda most: view_records(message, most).size
         )
 
@@ -152,7 +155,7 @@ class CloudCamera(Camera):
         scale = self._settings.now.cloud_scale
         return decode(message, max_points, None if scale == 1 else scale)
 
-    def _why_none(self) -> str:
+    def _explain_no_cloud(self) -> str:
         if self._node.count_publishers(self.topic):
             lossy = "" if self.subscriptions[0].reliable else " (it is best effort, which loses large clouds)"
             return f"it has a publisher, but no cloud has come yet{lossy}; check the camera"
@@ -164,7 +167,7 @@ class CloudCamera(Camera):
 
 
 class ImageCamera(Camera):
-    """A depth image, the CameraInfo beside it, and the picture of the same moment unless `colour_topic` is empty."""
+    """Clouds are made from a depth image, its CameraInfo, and the synchronised image on `colour_topic`, if any."""
 
     def __init__(
         self, node: Node, settings: Settings, on_cloud: Callable[[bool], None], topic: str, colour_topic: str
@@ -192,7 +195,7 @@ class ImageCamera(Camera):
         depth, colour = self._depths[-1], None
         if self._colours:
             # The newest pair. Exact stamps come first, so that a depth image does not take the picture before its own.
-            pairs = [(_apart(*pair), *pair) for pair in product(self._depths, self._colours)]
+            pairs = [(_stamp_gap(*pair), *pair) for pair in product(self._depths, self._colours)]
             apart, depth, colour = min(reversed(pairs), key=lambda pair: round(pair[0], 3))
             if apart > SAME_MOMENT or (apart > SAME_MOMENT / 3 and min(len(self._depths), len(self._colours)) < 2):
                 return
@@ -200,15 +203,19 @@ class ImageCamera(Camera):
                 pass
         while self._depths.popleft() is not depth:
             pass
-        self._take(
+        self._store(
             depth, True, partial(self._decode, depth, self._infos[-1], colour), partial(count_pixels, depth, colour)
         )
 
     def _decode(self, depth: Image, info: CameraInfo, colour: Image | None, max_points: int) -> PointCloud:
         return decode_images(depth, info, colour, max_points, self._settings.now.depth_scale or None, self.topic)
 
-    def _why_none(self) -> str:
-        silent = [own.topic for own, queue in zip(self.subscriptions, self._queues, strict=True) if not queue]
+    def _explain_no_cloud(self) -> str:
+        silent = [
+            subscription.topic
+            for subscription, queue in zip(self.subscriptions, self._queues, strict=True)
+            if not queue
+        ]
         if not silent:
             return f"its stamps and the picture's are over {SAME_MOMENT:g} s apart; have the driver synchronise them"
         topics = published_topics(self._node, "Image") + published_topics(self._node, "CompressedImage")
@@ -216,7 +223,7 @@ class ImageCamera(Camera):
         return f"nothing has come on {' or '.join(silent)}; the image topics are: {images}"
 
 
-def _apart(first: Image, second: Image) -> float:
+def _stamp_gap(first: Image, second: Image) -> float:
     return abs(seconds(first.header.stamp) - seconds(second.header.stamp))
 
 

@@ -1,4 +1,4 @@
-"""A cloud as it came, before it is decoded or placed."""
+"""These types hold a cloud as it arrived, before it is decoded or transformed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ def nanoseconds(stamp: Time) -> int:
 
 @dataclass(eq=False)
 class Capture:
-    """One exposure of a camera. Messages in a row that have the same bytes share it, whatever their stamps say."""
+    """This is one exposure of a camera. Consecutive messages with the same bytes share it, whatever their stamps."""
 
     topic: str = ""
     stamp: int = 0  # ns, of the first of them
@@ -27,7 +27,7 @@ class Capture:
 
 
 @dataclass(frozen=True, eq=False)
-class Received:
+class ReceivedCloud:
     header: Header
     arrival: float  # on the steady clock
     latched: bool  # a map or a file, which does not age

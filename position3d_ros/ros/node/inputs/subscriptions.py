@@ -1,4 +1,4 @@
-"""A subscription with the type and the QoS that its publishers offer."""
+"""A subscription here takes on the message type and the QoS that its publishers offer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +7,14 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
-_TELLS_NUMBERS = hasattr(Subscription, "CallbackType")  # Humble gives a callback only the message
+_HAS_MESSAGE_INFO = hasattr(Subscription, "CallbackType")  # Humble gives a callback only the message
 
 
 class MatchedSubscription:
     """A reliable subscriber hears no best-effort publisher, and a best-effort one loses large messages.
 
     `topics` is one name, or several with `|` between, of which it reads the first that has a publisher. `kinds` are the
-    types that it can read. `number` is how many messages the last one's publisher had sent with it.
+    types that it can read. `sequence_number` is how many messages the last one's publisher had sent with it.
     """
 
     def __init__(self, node: Node, kinds: tuple[type, ...], topics: str, receive: Callable[[Any], None]) -> None:
@@ -22,12 +22,12 @@ class MatchedSubscription:
         self._subscribe(self._names[0], kinds[0], reliable=True, latched=False)
 
     def match(self) -> None:
-        """Look at the publishers again."""
+        """Subscribe again if the publishers now offer another topic, type or QoS."""
         for name in (self._name, *self._names):
             if offers := self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(name)):
                 break
         else:
-            self.number = 0
+            self.sequence_number = 0
             return
         offered = {offer.topic_type.rpartition("/")[2] for offer in offers}
         wanted = (
@@ -44,24 +44,24 @@ class MatchedSubscription:
         self._node.destroy_subscription(self._subscription)
 
     def _subscribe(self, name: str, kind: type, reliable: bool, latched: bool) -> None:
-        self._name, self._kind, self.reliable, self.latched, self.number = name, kind, reliable, latched, 0
+        self._name, self._kind, self.reliable, self.latched, self.sequence_number = name, kind, reliable, latched, 0
         qos = QoSProfile(
             depth=1,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        callback = self._take if _TELLS_NUMBERS else lambda message: self._take(message, {})
+        callback = self._on_message if _HAS_MESSAGE_INFO else lambda message: self._on_message(message, {})
         self._subscription = self._node.create_subscription(kind, name, callback, qos)
         self.topic: str = self._subscription.topic_name
 
-    def _take(self, message: Any, info: dict) -> None:
+    def _on_message(self, message: Any, info: dict) -> None:
         """Where the middleware does not number the messages, those that arrive are counted."""
-        self.number = info.get("publication_sequence_number") or self.number + 1
+        self.sequence_number = info.get("publication_sequence_number") or self.sequence_number + 1
         self._receive(message)
 
 
 def published_topics(node: Node, kind: str) -> list[str]:
-    """Those with a publisher of a type, such as "PointCloud2", other than a grounding node's own."""
+    """Return the topics that have a publisher of a type, such as "PointCloud2", except a grounding node's own."""
     return sorted(
         topic
         for topic, kinds in node.get_topic_names_and_types()

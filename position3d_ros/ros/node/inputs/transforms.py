@@ -1,4 +1,4 @@
-"""All that the node asks of tf2. It never blocks, and needs tf2 only for a frame other than the cloud's."""
+"""Every tf2 lookup of the node is made here. None blocks, and tf2 is needed only for a frame other than the cloud's."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,33 +15,33 @@ from std_msgs.msg import Header
 from position3d_ros.cloud.bounds import Bounds, Volume
 from position3d_ros.errors import first_line
 from position3d_ros.geometry.poses import pose_gap, pose_of
-from position3d_ros.ros.node.inputs.received import Received, nanoseconds
+from position3d_ros.ros.node.inputs.received import ReceivedCloud, nanoseconds
 from position3d_ros.ros.node.parameters import BodyPart, Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 
 HAS_TF = find_spec("tf2_ros") is not None
-WORLDS = ("odom", "world", "base_link")  # REP 105's and MoveIt's names, tried in this order
-_STILL = ("map", "odom", "world")  # a cloud in one of these needs no other
+WORLD_FRAMES = ("odom", "world", "base_link")  # REP 105's and MoveIt's names, tried in this order
+_FIXED_FRAMES = ("map", "odom", "world")  # a cloud in one of these needs no other
 _HISTORY = 30.0  # s
 _MOVED = (0.005, 0.01)  # m and radians; a camera that has moved by this much sees other bytes
 _REPEAT = 250_000_000  # ns for which a driver may send one exposure again, as a fast one does for a slow sensor
 
 
 def is_world(frame: str, world_frame: str) -> bool:
-    """Whether a frame is a map's: the one that the user named, or one that is named as REP 105 has it."""
-    return frame == world_frame != "base_link" or frame.endswith(_STILL)
+    """Return whether a frame is fixed in the world: the configured world frame, or one with a REP 105 name."""
+    return frame == world_frame != "base_link" or frame.endswith(_FIXED_FRAMES)
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """How a cloud lies among the robot's frames. Poses lead from the cloud's frame, and the rest is in it."""
+    """This locates a cloud among the robot's frames. Poses lead from the cloud's frame, and the rest is in it."""
 
     target_frame: str
     to_target: np.ndarray
     world_frame: str
     to_world: np.ndarray
     up: np.ndarray | None
-    up_is_sure: bool  # else the world frame was only guessed from its name
+    up_is_trusted: bool  # the world frame was configured, not detected by its name
     observer: np.ndarray | None
     bounds: Bounds
     sensor: Header  # a frame whose origin is the camera, or else as near to it as is known
@@ -58,33 +58,37 @@ class Transforms:
             self._listener = TransformListener(self._buffer, node)
 
     def forget(self) -> None:
-        """After time has jumped back, tf2 would drop every new transform as too old. Static ones stay."""
+        """Clear all but static transforms. After time has jumped back, tf2 would drop new ones as too old."""
         if self._buffer is not None:
             self._buffer.clear()
 
-    def place(self, received: Received, target: str, patient: bool) -> Placement:
-        """Raises a Refusal that says what is missing. Once no longer `patient`, it does without a guessed world."""
+    def place(self, received: ReceivedCloud, target: str, can_wait: bool) -> Placement:
+        """Look up a cloud's transforms, or raise a Refusal that says which is missing.
+
+        Unless the caller `can_wait`, a world frame that was detected and not configured is dropped when its transform
+        is missing.
+        """
         frame, at, now = received.header.frame_id, self.time_of(received), self._settings.now
         world = self.world_of(frame)
         try:
             to_world = self.pose_in(world, received)
         except Refusal as refusal:
-            if patient or now.world_frame or refusal.status == Status.STALE_CLOUD:
+            if can_wait or now.world_frame or refusal.status == Status.STALE_CLOUD:
                 raise
             world, to_world = frame, np.eye(4)
         # A view that was published once stays where it was taken, while the robot's frames move on.
         base, to_base = (world, to_world) if received.latched else (frame, np.eye(4))
         from_base = np.linalg.inv(to_base)
         to_target = self.pose(base, target, at) @ to_base if target and target != frame else np.eye(4)
-        up = to_world[2, :3] if now.world_frame or world in WORLDS + _STILL else None
+        up = to_world[2, :3] if now.world_frame or world in WORLD_FRAMES + _FIXED_FRAMES else None
         observer = (from_base @ self.pose(now.viewpoint_frame, base, at))[:3, [3, 0]].T if now.viewpoint_frame else None
         bounds, sensor = self.bounds(base, at).moved(from_base), self._sensor(received)
         return Placement(
             target or frame, to_target, world, to_world, up, bool(now.world_frame), observer, bounds, *sensor
         )
 
-    def pose_in(self, world: str, received: Received) -> np.ndarray:
-        """From a cloud's frame to the world's. Raises STALE_CLOUD if the camera has moved while its bytes have not."""
+    def pose_in(self, world: str, received: ReceivedCloud) -> np.ndarray:
+        """Return the pose of a cloud's frame in `world`. Raise STALE_CLOUD if a moved camera repeats its data."""
         frame, capture = received.header.frame_id, received.capture
         if is_world(frame, self._settings.now.world_frame):
             return self.pose(frame, world, self.time_of(received))
@@ -102,18 +106,18 @@ class Transforms:
         capture.fault = ""
         return pose
 
-    def follow(self, received: Received) -> None:
-        """Note a camera's pose while tf2 still has it, and any fault. Call it for a cloud whose transform has come."""
+    def follow(self, received: ReceivedCloud) -> None:
+        """Record the camera's pose while tf2 still has it, and any fault. The cloud's transform must have arrived."""
         with suppress(Refusal):
             self.pose_in(self.world_of(received.header.frame_id), received)
 
     @staticmethod
-    def time_of(received: Received) -> int:
-        """Nanoseconds: when a cloud was taken, or for a map zero, which means the latest."""
+    def time_of(received: ReceivedCloud) -> int:
+        """Return the lookup time in nanoseconds: when a cloud was taken, or for a map zero, which means the latest."""
         stamp, first = nanoseconds(received.header.stamp), received.capture.stamp
         return 0 if received.latched else first if 0 < stamp - first < _REPEAT else stamp
 
-    def _sensor(self, received: Received) -> tuple[Header, np.ndarray]:
+    def _sensor(self, received: ReceivedCloud) -> tuple[Header, np.ndarray]:
         """An octomap casts its rays from a cloud's origin, so for a map with no camera that is the robot."""
         header, pose = received.camera or (received.header, np.eye(4))
         now = self._settings.now
@@ -125,10 +129,10 @@ class Transforms:
         return header, np.linalg.inv(pose)
 
     def world_of(self, frame: str) -> str:
-        """The frame that stands still. With none to be had, it is `frame` itself."""
+        """Return the configured or detected world frame, or `frame` itself if there is none."""
         if self._settings.now.world_frame:
             return self._settings.now.world_frame
-        for world in WORLDS if frame not in _STILL else ():
+        for world in WORLD_FRAMES if frame not in _FIXED_FRAMES else ():
             try:
                 self.pose(frame, world, 0)
             except Refusal:
@@ -150,7 +154,7 @@ class Transforms:
         return Volume.capsule(poses[0][:3, 3], poses[-1][:3, 3], part.numbers[0] + padding)
 
     def pose(self, source: str, target: str, at: int) -> np.ndarray:
-        """From `source` to `target`, at a time in nanoseconds."""
+        """Return the transform [4, 4] from `source` to `target`, at a time in nanoseconds."""
         return np.eye(4) if source == target else self._look_up(source, target, at)[0]
 
     def _look_up(self, source: str, target: str, at: int) -> tuple[np.ndarray, Stamp]:

@@ -1,4 +1,4 @@
-"""An answer, as RViz shows it."""
+"""These markers show an answer in RViz."""
 
 import numpy as np
 from geometry_msgs.msg import Pose, Vector3
@@ -16,7 +16,7 @@ _SMALLEST = 0.2  # m; lines and letters grow with a larger object
 
 
 def answer_markers(text: str, objects: list[GroundedObject], header: Header) -> MarkerArray:
-    """They replace all earlier ones."""
+    """Return markers for the objects, which replace all earlier ones."""
     markers = [marker for i, found in enumerate(objects) for marker in _markers(i, found, text, header)]
     return MarkerArray(markers=[Marker(header=header, action=Marker.DELETEALL), *markers])
 

@@ -1,4 +1,4 @@
-"""The TF frame of the last object that an arm may act on. It is stamped "now", so it must keep up with the object."""
+"""The last object that an arm may act on gets a TF frame. It is stamped "now", so it must keep up with the object."""
 
 import time
 from collections.abc import Callable
@@ -17,16 +17,18 @@ from position3d_ros.ros.messages import pose_message
 from position3d_ros.ros.node.inputs.transforms import HAS_TF
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
-from position3d_ros.ros.node.work_queue import STEADY, Observation, Work, WorkQueue
+from position3d_ros.ros.node.work_queue import STEADY, Job, Observation, WorkQueue
 
 if TYPE_CHECKING:
     from position3d_ros.ros.node.answering import Answerer
 
-_PERIOD, _CHECK_PERIOD = 0.05, 0.3  # s, between broadcasts, and between looks at whether the object is still there
+_PERIOD, _CHECK_PERIOD = 0.05, 0.3  # s, between broadcasts, and between checks that the object is still there
 _SAME_PLACE = 0.01  # m
 
 
-class Sighting(NamedTuple):
+class LocatedObject(NamedTuple):
+    """This is an object as one cloud showed it, with its box in the world frame."""
+
     header: Header
     found: GroundedObject
     world_frame: str
@@ -34,11 +36,11 @@ class Sighting(NamedTuple):
 
 
 class ObjectFrame:
-    """A frame under the world's. It is sent for max_object_age after the last answer or tracking step."""
+    """The frame is a child of the world frame, sent for max_object_age after the last answer or tracking step."""
 
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._settings = node, settings
-        self.sighting: Sighting | None = None
+        self.located: LocatedObject | None = None
         self._since, self._paused = 0.0, False
         self._timer = node.create_timer(_PERIOD, self._send, clock=STEADY)
         if HAS_TF:
@@ -46,48 +48,48 @@ class ObjectFrame:
 
             self._broadcaster = TransformBroadcaster(node)
 
-    def start(self, sighting: Sighting) -> None:
-        if HAS_TF and self._settings.now.object_frame and sighting.world_frame:
-            self.sighting, self._since, self._paused = sighting, time.monotonic(), False
+    def start(self, located: LocatedObject) -> None:
+        if HAS_TF and self._settings.now.object_frame and located.world_frame:
+            self.located, self._since, self._paused = located, time.monotonic(), False
             self._timer.reset()
             self._send()
 
-    def follow(self, sighting: Sighting, renew: bool) -> None:
-        """Move the frame, if it is this object's. A part of the object only tells whether it is still in its place."""
-        if self.sighting is None or self.sighting.found.id != sighting.found.id:
+    def follow(self, located: LocatedObject, renew: bool) -> None:
+        """Move the frame, if it is this object's. A truncated view only tells whether the object is still in place."""
+        if self.located is None or self.located.found.id != located.found.id:
             return
-        if sighting.found.truncated:
-            self._paused = not Volume(self.sighting.in_world, _SAME_PLACE).contains(sighting.in_world.center[None])[0]
+        if located.found.truncated:
+            self._paused = not Volume(self.located.in_world, _SAME_PLACE).contains(located.in_world.center[None])[0]
         else:
-            self.sighting, self._paused = sighting, False
+            self.located, self._paused = located, False
         self._since = time.monotonic() if renew else self._since
 
     def pause(self, id: int) -> None:
-        """Until the object is seen again."""
-        self._paused |= self.sighting is not None and self.sighting.found.id == id
+        """Stop broadcasting until the object is seen again."""
+        self._paused |= self.located is not None and self.located.found.id == id
 
     def stop(self, id: int | None = None) -> None:
-        if self.sighting and id in (None, self.sighting.found.id):
-            self.sighting = None
+        if self.located and id in (None, self.located.found.id):
+            self.located = None
 
     def _send(self) -> None:
         now = self._settings.now
-        if self.sighting is None or not now.object_frame or time.monotonic() - self._since > now.max_object_age:
-            self.sighting = None
+        if self.located is None or not now.object_frame or time.monotonic() - self._since > now.max_object_age:
+            self.located = None
             self._timer.cancel()
         elif not self._paused:
-            pose = pose_message(self.sighting.in_world)
+            pose = pose_message(self.located.in_world)
             position = Vector3(x=pose.position.x, y=pose.position.y, z=pose.position.z)
             link = TransformStamped(
-                header=Header(stamp=self._node.get_clock().now().to_msg(), frame_id=self.sighting.world_frame),
+                header=Header(stamp=self._node.get_clock().now().to_msg(), frame_id=self.located.world_frame),
                 child_frame_id=f"{self._node.get_namespace()}/{now.object_frame}".lstrip("/"),
                 transform=Transform(translation=position, rotation=pose.orientation),
             )
             self._broadcaster.sendTransform(link)
 
 
-class FrameGuard:
-    """Looks for the object while its frame is sent."""
+class ObjectFrameMonitor:
+    """While the frame is broadcast, this checks that its object is still there, and moves or pauses the frame."""
 
     def __init__(
         self, node: Node, settings: Settings, queue: WorkQueue, frame: ObjectFrame, model: Callable[[], "Answerer"]
@@ -96,19 +98,19 @@ class FrameGuard:
         self._timer = node.create_timer(_CHECK_PERIOD, self._check, MutuallyExclusiveCallbackGroup(), clock=STEADY)
 
     async def _check(self) -> None:
-        if self._frame.sighting is None:
+        if self._frame.located is None:
             return
-        id = self._frame.sighting.found.id
+        id = self._frame.located.found.id
         try:
-            work = Work(partial(self._look, id), "", self._settings.now.timeout, urgent=False, quiet=True)
-            sighting, gone = await self._queue.do(work)
+            job = Job(partial(self._locate, id), "", self._settings.now.timeout, urgent=False, keeps_idle=True)
+            located, gone = await self._queue.execute(job)
         except Refusal as refusal:  # a camera that fails says nothing of the object
-            sighting, gone = None, refusal.status == Status.NOT_FOUND
-        if sighting:
-            self._frame.follow(sighting, renew=False)
+            located, gone = None, refusal.status == Status.NOT_FOUND
+        if located:
+            self._frame.follow(located, renew=False)
         elif gone:
             self._frame.pause(id)
-        self._timer.reset()  # so that a slow look leaves the model some rest
+        self._timer.reset()  # so that a slow check leaves the model some rest
 
-    def _look(self, id: int, observation: Observation) -> tuple[Sighting | None, bool]:
+    def _locate(self, id: int, observation: Observation) -> tuple[LocatedObject | None, bool]:
         return self._model().find(id, observation), self._model().is_gone(id)

@@ -1,4 +1,4 @@
-"""The topics that show an answer, and those that an arm may act on."""
+"""Some of these topics only display an answer, and an arm may act on the others."""
 
 from typing import NamedTuple
 
@@ -13,19 +13,19 @@ from visualization_msgs.msg import MarkerArray
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.msg import GroundedObject
 from position3d_ros.ros.messages import cloud_message
-from position3d_ros.ros.node.outputs.handoff import HAS_MOVEIT, HAS_VISION, collision_object, detections
+from position3d_ros.ros.node.outputs.interop import HAS_MOVEIT, HAS_VISION, collision_object, detections
 from position3d_ros.ros.node.outputs.markers import answer_markers
-from position3d_ros.ros.node.outputs.object_frame import ObjectFrame, Sighting
+from position3d_ros.ros.node.outputs.object_frame import LocatedObject, ObjectFrame
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.srv import GroundObject
 
 
 class Reply(NamedTuple):
-    """The rest is there on FOUND."""
+    """This holds the service's response and, if the status is FOUND, what the topics need."""
 
     response: GroundObject.Response
     points: PointCloud2 | None = None  # of all its objects
-    best: Sighting | None = None
+    best: LocatedObject | None = None
     surroundings: PointCloud2 | None = None
 
 
@@ -52,8 +52,8 @@ class Outputs:
     def wants_surroundings(self) -> bool:
         return bool(self._surroundings.get_subscription_count())
 
-    def surround(self, scene: PointCloud2) -> None:
-        """Call it first: in a small shared memory it would overwrite the other messages before they are read."""
+    def publish_surroundings(self, scene: PointCloud2) -> None:
+        """Call this first: in a small shared memory the cloud would overwrite other messages before they are read."""
         self._surroundings.publish(scene)
 
     def show(self, text: str, objects: list[GroundedObject], points: PointCloud2) -> None:
@@ -62,17 +62,18 @@ class Outputs:
         self._markers.publish(answer_markers(text, objects, points.header))
 
     def clear(self, header: Header) -> None:
-        """RViz drops a cloud without a frame, so the last one stands in when the request had none."""
+        """Show an empty answer. RViz drops a cloud without a frame, so the last header replaces one that has none."""
         header = header if header.frame_id else self._header
         self.show("", [], cloud_message(PointCloud(np.zeros((0, 3)), np.zeros((0, 3), np.uint8)), header))
 
     def forget(self) -> None:
-        """The scene is void, and so is the answer that the latched topics still show."""
+        """Stop the object's frame and clear the latched topics, because the scene was dropped."""
         self.frame.stop()
         if self._showing:
             self.clear(Header())
 
-    def command(self, text: str, reply: Reply) -> None:
+    def publish_target(self, text: str, reply: Reply) -> None:
+        """Publish the best object on the topics that an arm may act on, and start its TF frame."""
         assert reply.best
         header, best = reply.best.header, reply.best.found
         self._centroid.publish(PointStamped(header=header, point=best.centroid))

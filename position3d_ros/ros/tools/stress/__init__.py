@@ -1,1 +1,4 @@
-"""`make stress`: trials of the real node over DDS, on loopback. Each returns its figures, and whether it `passed`."""
+"""`make stress` runs these trials on the real node, over loopback.
+
+Each returns its metrics, and whether it `passed`.
+"""

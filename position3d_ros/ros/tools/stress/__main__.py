@@ -1,4 +1,4 @@
-"""The command."""
+"""This command runs the chosen stress trials, and prints a line of JSON for each."""
 
 import argparse
 import json
@@ -21,9 +21,9 @@ def main() -> int:
     isolate()
     passed = True
     for name in options.only:
-        figures = _TRIALS[name](options.scale, options.parameters)
-        print(json.dumps({"trial": name, **figures}), flush=True)
-        passed &= figures["passed"]
+        metrics = _TRIALS[name](options.scale, options.parameters)
+        print(json.dumps({"trial": name, **metrics}), flush=True)
+        passed &= metrics["passed"]
     return int(not passed)
 
 

@@ -1,4 +1,4 @@
-"""Floods, clients that vanish, cameras that restart, bags that loop, and signals."""
+"""The node must survive floods, clients that vanish, cameras that restart, bags that loop, and signals."""
 
 import array
 import signal
@@ -15,19 +15,19 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.samples import Tabletop
 from position3d_ros.ros.node.refusal import STATUS_NAMES, Status
 from position3d_ros.ros.tools.harness import FRAME, LATCHED, RELIABLE, Harness
-from position3d_ros.ros.tools.stress.stage import NAMESPACE, Figures, film, running
+from position3d_ros.ros.tools.stress.fixtures import NAMESPACE, Metrics, noisy_frames, running_node
 
 _FLOOD = 1000
 _GRACE = 5.0  # s that launch allows after SIGINT
 _TEXT = "the banana"
 
 
-def abuse(scale: float, parameters: list[str]) -> Figures:
-    rng, table, unharmed = np.random.default_rng(2), Tabletop(), {}
-    frames = film(table, rng, 2)
+def abuse(scale: float, parameters: list[str]) -> Metrics:
+    rng, table, survived = np.random.default_rng(2), Tabletop(), {}
+    frames = noisy_frames(table, rng, 2)
     del table.things["yellow banana"]
-    without = film(table, rng, 2)
-    with running(parameters) as (harness, process):
+    without = noisy_frames(table, rng, 2)
+    with running_node(parameters) as (harness, process):
 
         def answers(status: int = Status.FOUND, age: float = 0.0) -> bool:
             return bool(harness.ask(_TEXT, not_before=harness.stamp(age)).status == status)
@@ -36,13 +36,13 @@ def abuse(scale: float, parameters: list[str]) -> Figures:
         answers()
         calls = [harness.send(_TEXT) for _ in range(round(_FLOOD * scale))]
         flood = Counter(STATUS_NAMES[harness.wait(call).status] for call in calls)
-        unharmed["flood"] = set(flood) <= {"FOUND", "BUSY"} and answers()
+        survived["flood"] = set(flood) <= {"FOUND", "BUSY"} and answers()
 
         with Harness(NAMESPACE) as other:
             for _ in range(8):
                 other.send(_TEXT, not_before=other.stamp(-0.5))
             other.pause(0.2)
-        unharmed["a client that vanishes"] = answers()
+        survived["a client that vanishes"] = answers()
 
         small = frames[0].select(np.flatnonzero(frames[0].valid())[::5])
         for name, qos, cloud in (
@@ -53,12 +53,12 @@ def abuse(scale: float, parameters: list[str]) -> Figures:
             harness.stream([])
             harness.start_camera(qos)
             harness.stream([_padded(cloud)], 10)
-            unharmed[f"a camera that restarts, {name}"] = answers()
+            survived[f"a camera that restarts, {name}"] = answers()
 
         for age, clouds, status in ((0.0, frames, Status.FOUND), (1.2, without, Status.NOT_FOUND)) * 2:
             harness.stream(clouds, age=age)
             harness.pause(0.5)
-            unharmed["a bag that loops"] = unharmed.get("a bag that loops", True) and answers(status, age)
+            survived["a bag that loops"] = survived.get("a bag that loops", True) and answers(status, age)
 
         harness.stream(frames)
         calls = [harness.send(_TEXT, not_before=harness.stamp()) for _ in range(4)]
@@ -67,10 +67,10 @@ def abuse(scale: float, parameters: list[str]) -> Figures:
         process.send_signal(signal.SIGINT)
         last = {harness.wait(call).status for call in calls}
         code, exit_time = process.wait(60), time.monotonic() - signalled
-        unharmed["Ctrl-C in mid-request"] = (
+        survived["Ctrl-C in mid-request"] = (
             last <= {Status.FOUND, Status.NOT_READY} and code == 0 and exit_time < _GRACE
         )
-    return {"passed": all(unharmed.values()), "flood": flood, "exit (s)": round(exit_time, 2), "unharmed": unharmed}
+    return {"passed": all(survived.values()), "flood": flood, "exit (s)": round(exit_time, 2), "unharmed": survived}
 
 
 def _padded(cloud: PointCloud) -> PointCloud2:

@@ -1,4 +1,4 @@
-"""Spoiled PointCloud2 messages for the node, and spoiled files for the parsers."""
+"""This trial feeds corrupt PointCloud2 messages to the node, and corrupt files to the parsers."""
 
 import array
 import re
@@ -22,22 +22,22 @@ from position3d_ros.errors import CloudError
 from position3d_ros.ros.messages import cloud_message, seconds
 from position3d_ros.ros.node.refusal import ANSWERED, STATUS_NAMES, Status
 from position3d_ros.ros.tools.harness import FRAME
-from position3d_ros.ros.tools.stress.stage import Figures, running
+from position3d_ros.ros.tools.stress.fixtures import Metrics, running_node
 
 _MESSAGES, _FILES = 300, 20_000
 _NUMBERS = [0, 1, 2, 3, 7, 12, 16, 255, 65_536, 19_999_999, 2**31 - 1, 2**32 - 1]
 _LARGE = 500e6  # bytes
 
 
-def fuzz(scale: float, parameters: list[str]) -> Figures:
+def fuzz(scale: float, parameters: list[str]) -> Metrics:
     rng, shot = np.random.default_rng(3), Tabletop().photograph(width=48)
     cloud = PointCloud(shot.xyz, shot.rgb)
-    with running(parameters) as (harness, process):
+    with running_node(parameters) as (harness, process):
         harness.ask_about(cloud, "the bowl")
         before = peak = process.memory_info().rss
         responses = []
         for _ in trange(round(_MESSAGES * scale), desc="messages"):
-            responses.append(harness.ask_about(_spoiled_message(rng, cloud), "the bowl"))
+            responses.append(harness.ask_about(_corrupt_message(rng, cloud), "the bowl"))
             peak = max(peak, process.memory_info().rss)
     files = _fuzz_files(rng, cloud, round(_FILES * scale))
     harmless = all(response.status in (*ANSWERED, Status.NO_CLOUD) for response in responses)
@@ -50,7 +50,7 @@ def fuzz(scale: float, parameters: list[str]) -> Figures:
     }
 
 
-def _spoiled_message(rng: Generator, cloud: PointCloud) -> PointCloud2:
+def _corrupt_message(rng: Generator, cloud: PointCloud) -> PointCloud2:
     message = cloud_message(cloud, Header(frame_id=FRAME))
     for _ in range(rng.integers(1, 4)):
         field, number = message.fields[rng.integers(len(message.fields))], int(rng.choice(_NUMBERS))
@@ -68,19 +68,19 @@ def _spoiled_message(rng: Generator, cloud: PointCloud) -> PointCloud2:
             case 5:
                 message.width, message.height = message.height, message.width
             case _:
-                message.data = array.array("B", _spoiled_bytes(rng, bytes(message.data)))
+                message.data = array.array("B", _corrupt_bytes(rng, bytes(message.data)))
     return message
 
 
-def _spoiled_bytes(rng: Generator, data: bytes) -> bytes:
+def _corrupt_bytes(rng: Generator, data: bytes) -> bytes:
     if rng.random() < 0.2 or not data:
         return data[: rng.integers(len(data) + 1)]
-    spoiled, places = np.frombuffer(data, np.uint8).copy(), rng.integers(len(data), size=rng.choice([1, 30, 10_000]))
-    spoiled[places] = rng.integers(256, size=len(places))
-    return spoiled.tobytes()
+    corrupt, places = np.frombuffer(data, np.uint8).copy(), rng.integers(len(data), size=rng.choice([1, 30, 10_000]))
+    corrupt[places] = rng.integers(256, size=len(places))
+    return corrupt.tobytes()
 
 
-def _fuzz_files(rng: Generator, cloud: PointCloud, count: int) -> Figures:
+def _fuzz_files(rng: Generator, cloud: PointCloud, count: int) -> Metrics:
     """Any error but a CloudError ends the trial."""
     outcomes, longest = Counter[str](), 0.0
     with tempfile.TemporaryDirectory() as folder:
@@ -92,7 +92,7 @@ def _fuzz_files(rng: Generator, cloud: PointCloud, count: int) -> Figures:
             start, end = numbers[rng.integers(len(numbers))].span()
             recounted = data[:start] + b"%d" % (rng.choice(_NUMBERS) * rng.choice([1, 1, -1, 10**6])) + data[end:]
             path = Path(folder) / f"spoiled{suffix}"
-            path.write_bytes(recounted if rng.random() < 0.5 else _spoiled_bytes(rng, data))
+            path.write_bytes(recounted if rng.random() < 0.5 else _corrupt_bytes(rng, data))
             started = time.monotonic()
             try:
                 PointCloud.read(path)
@@ -113,12 +113,12 @@ def _files(cloud: PointCloud, folder: Path) -> list[tuple[str, bytes]]:
     pcd += f"VIEWPOINT 0 0 0 1 0 0 0\nPOINTS {count}\nDATA "
     ply = f"ply\nformat ascii 1.0\nelement vertex {count}\n" + "".join(f"property float {name}\n" for name in "xyzw")
     text = "".join(f"{x} {y} {z} 0\n" for x, y, z in cloud.xyz)
-    squeezed = imagecodecs.lzf_encode(records.view("<f4").reshape(-1, 4).T.tobytes())
-    lengths = np.array([len(squeezed), records.nbytes], "<u4").tobytes()
+    compressed = imagecodecs.lzf_encode(records.view("<f4").reshape(-1, 4).T.tobytes())
+    lengths = np.array([len(compressed), records.nbytes], "<u4").tobytes()
     return [
         (".ply", (folder / "cloud.ply").read_bytes()),
         (".ply", f"{ply}end_header\n{text}".encode()),
         (".pcd", f"{pcd}ascii\n{text}".encode()),
         (".pcd", f"{pcd}binary\n".encode() + records.tobytes()),
-        (".pcd", f"{pcd}binary_compressed\n".encode() + lengths + bytes(squeezed)),
+        (".pcd", f"{pcd}binary_compressed\n".encode() + lengths + bytes(compressed)),
     ]

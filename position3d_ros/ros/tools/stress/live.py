@@ -1,4 +1,4 @@
-"""Trials on a live stream of 640x480 clouds at 30 Hz."""
+"""These trials query the node while it receives 640x480 clouds at 30 Hz."""
 
 import sys
 import time
@@ -15,12 +15,12 @@ from position3d_ros.msg import GroundedObject
 from position3d_ros.ros.messages import cloud_message, seconds
 from position3d_ros.ros.node.refusal import ANSWERED, STATUS_NAMES
 from position3d_ros.ros.tools.harness import FRAME, Harness
-from position3d_ros.ros.tools.stress.stage import Figures, film, running
+from position3d_ros.ros.tools.stress.fixtures import Metrics, noisy_frames, running_node
 from position3d_ros.srv import GroundObject
 
 _SOAK, _PERIODS, _WARM_UP = 1800.0, 90, 9  # s; the scene changes once in each period, of which the first warm up
-_CLIENTS, _THINKING = 4, 0.5  # s between an answer and that client's next request
-_FLAT = 0.05
+_CLIENTS, _THINK_TIME = 4, 0.5  # s between an answer and that client's next request
+_MAX_MEMORY_SPREAD = 0.05
 _SENTENCES = ("the banana", "the mug left of the bowl", "both mugs", "the scissors", "the bottle behind the bowl")
 _MOVES = 200
 # Each thing's patch of the table, on which it meets no other.
@@ -32,18 +32,18 @@ _PATCHES = {
 _STEPS = (0.015, 0.15)  # m, the least and the most that a thing is moved
 
 
-def soak(scale: float, parameters: list[str]) -> Figures:
+def soak(scale: float, parameters: list[str]) -> Metrics:
     """Each request must be answered, and memory stay flat. Mapped files do not count: the kernel evicts them."""
-    rng, table, films = np.random.default_rng(0), Tabletop(), []
+    rng, table, clips = np.random.default_rng(0), Tabletop(), []
     for name in _PATCHES:
         table.put(name, *_next_place(rng, table, name))
-        films.append([cloud_message(cloud, Header(frame_id=FRAME)) for cloud in film(table, rng, 8)])
-    with running(parameters) as (harness, process):
-        harness.stream(films[0])
+        clips.append([cloud_message(cloud, Header(frame_id=FRAME)) for cloud in noisy_frames(table, rng, 8)])
+    with running_node(parameters) as (harness, process):
+        harness.stream(clips[0])
         harness.pause(1)
         clients, memory, started = [_Client(harness, i) for i in range(_CLIENTS)], [], time.monotonic()
         for period in trange(_PERIODS, desc="soak"):
-            harness.stream(films[period % len(films)])
+            harness.stream(clips[period % len(clips)])
             samples = []
             for _ in range(10):
                 harness.pause(_SOAK * scale / _PERIODS / 10)
@@ -57,7 +57,7 @@ def soak(scale: float, parameters: list[str]) -> Figures:
     latencies, spread = [seconds(response.elapsed) for response in responses], max(warm) / min(warm) - 1
     answered = sum(response.status in ANSWERED for response in responses)
     return {
-        "passed": bool(answered == sum(client.sent for client in clients) and spread < _FLAT),
+        "passed": bool(answered == sum(client.sent for client in clients) and spread < _MAX_MEMORY_SPREAD),
         "minutes": round(elapsed / 60, 1),
         "clouds a second": round(harness.published / elapsed, 1),
         "memory by period (MB)": [round(x) for x in memory],
@@ -72,12 +72,12 @@ def soak(scale: float, parameters: list[str]) -> Figures:
 
 class _Client:
     def __init__(self, harness: Harness, number: int) -> None:
-        self._rig, self._client, self._sentences = (
+        self._harness, self._client, self._sentences = (
             harness,
             harness.new_client(),
             cycle(np.roll(_SENTENCES, number).tolist()),
         )
-        self._timer = harness.node.create_timer(_THINKING, self._send)
+        self._timer = harness.node.create_timer(_THINK_TIME, self._send)
         self.sent, self._stopped = 0, False
         self.responses: list[GroundObject.Response] = []
 
@@ -93,18 +93,18 @@ class _Client:
 
     def stop(self) -> None:
         self._stopped = True
-        self._rig.until(lambda: len(self.responses) == self.sent)
+        self._harness.until(lambda: len(self.responses) == self.sent)
 
 
-def moves(scale: float, parameters: list[str]) -> Figures:
+def moves(scale: float, parameters: list[str]) -> Metrics:
     """A thing is moved, or taken away, between two requests. The second answer must not be the old scene's."""
     rng, table, counts = np.random.default_rng(1), Tabletop(), Counter[str]()
     pose = table.photograph(width=40).pose
-    with running(parameters) as (harness, _):
+    with running_node(parameters) as (harness, _):
 
-        def look(name: str) -> tuple[int, np.ndarray] | None:
+        def locate(name: str) -> tuple[int, np.ndarray] | None:
             """The thing's id and its place on the table. No `not_before` helps the node."""
-            harness.stream(film(table, rng, 2))
+            harness.stream(noisy_frames(table, rng, 2))
             shown = seconds(harness.stamp())
             harness.pause(0.3)
             response = harness.ask(f"the {name}")
@@ -114,17 +114,17 @@ def moves(scale: float, parameters: list[str]) -> Figures:
 
         for turn in trange(max(1, round(_MOVES * scale)), desc="moves"):
             name = list(_PATCHES)[turn % len(_PATCHES)]
-            before, body = look(name), table.things[name]
+            before, body = locate(name), table.things[name]
             if rng.random() < 0.3:
                 del table.things[name]
-                after = look(name)
+                after = locate(name)
                 table.things[name] = body
                 counts["removed"] += 1
                 old: object = after is not None and np.linalg.norm(after[1] - body.position[:2]) < 0.05
                 counts["another thing was found"] += after is not None and not old
             else:
                 table.put(name, *_next_place(rng, table, name))
-                after, step = look(name), (table.things[name].position - body.position)[:2]
+                after, step = locate(name), (table.things[name].position - body.position)[:2]
                 counts["moved"] += 1
                 old = (
                     before

@@ -1,4 +1,4 @@
-"""Time and memory against the number of points."""
+"""This trial checks that time and memory grow no faster than the number of points."""
 
 from itertools import pairwise
 
@@ -9,20 +9,20 @@ from position3d_ros.evaluation.workloads import resampled
 from position3d_ros.ros.messages import seconds
 from position3d_ros.ros.node.refusal import STATUS_NAMES, Status
 from position3d_ros.ros.tools.harness import LATCHED
-from position3d_ros.ros.tools.stress.stage import Figures, running
+from position3d_ros.ros.tools.stress.fixtures import Metrics, running_node
 
 _SIZES = (300_000, 3_000_000, 20_000_000)
 _IMMEDIATE = 0.1  # s
 
 
-def sizes(scale: float, parameters: list[str]) -> Figures:
-    """Each in a new node. The last cloud is one point over the limit."""
+def sizes(scale: float, parameters: list[str]) -> Metrics:
+    """Try each size in a new node. The last cloud is one point over the limit."""
     shot, rows = Tabletop().photograph(), []
     seen = PointCloud(shot.xyz, shot.rgb)
     counts = [round(size * scale) for size in _SIZES]
     for count in [*counts, counts[-1] + 1]:
         cloud = resampled(seen, count, 0.0004)
-        with running([*parameters, f"max_points:={counts[-1]}"]) as (harness, process):
+        with running_node([*parameters, f"max_points:={counts[-1]}"]) as (harness, process):
             harness.start_camera(LATCHED)
             idle, stamp = process.memory_info().rss, harness.publish(cloud)
             harness.ask("the banana", not_before=stamp, target_frame="nowhere")  # returns once the cloud has come

@@ -1,4 +1,4 @@
-"""The service's times for `position3d bench`, as JSON. Its arguments are the repeats, and then any NAME:=VALUE."""
+"""`position3d bench` runs this to time the service. It takes the repeats and any NAME:=VALUE, and prints JSON."""
 
 import json
 import subprocess
@@ -14,13 +14,13 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.data.generator.language.vocabulary import NOUNS
 from position3d_ros.data.samples import Tabletop
 from position3d_ros.evaluation.memory import peak_memory
-from position3d_ros.evaluation.workloads import QUALITIES
+from position3d_ros.evaluation.workloads import ADJECTIVES
 from position3d_ros.ros.node.refusal import ANSWERED
 from position3d_ros.ros.tools.harness import Harness
 from position3d_ros.ros.tools.isolation import isolate
-from position3d_ros.ros.tools.stress.stage import NAMESPACE, Figures, film, running
+from position3d_ros.ros.tools.stress.fixtures import NAMESPACE, Metrics, noisy_frames, running_node
 
-Films = Sequence[Sequence[PointCloud]]  # two, which differ in where one object is
+Clips = Sequence[Sequence[PointCloud]]  # two, which differ in where one object is
 _LATER = 3  # s, in which the node encodes ahead
 _IDLE = 2.0  # s for each repeat
 _BARE_SUBSCRIBER = f"""
@@ -32,10 +32,10 @@ rclpy.spin(node)
 """
 
 
-def time_service(scenes: Iterable[Films], repeats: int, parameters: list[str]) -> Figures:
-    """On a 30 Hz stream: for each scene, the medians as the client sees them; and then the node's load."""
-    with running(parameters) as (harness, node):
-        seconds = [_time_scene(harness, films, repeats, number) for number, films in enumerate(scenes)]
+def time_service(scenes: Iterable[Clips], repeats: int, parameters: list[str]) -> Metrics:
+    """Measure the median latencies that a client sees on a 30 Hz stream of each scene, and then the node's load."""
+    with running_node(parameters) as (harness, node):
+        seconds = [_time_scene(harness, clips, repeats, number) for number, clips in enumerate(scenes)]
         loads = {"idle node": _load(harness, node, repeats)}
         peak = peak_memory(node.pid) // 10**6
         with subprocess.Popen([sys.executable, "-c", _BARE_SUBSCRIBER]) as bare:
@@ -45,27 +45,27 @@ def time_service(scenes: Iterable[Films], repeats: int, parameters: list[str]) -
     return {"seconds": seconds, "percent of a core": loads, "peak memory (MB)": peak}
 
 
-def _time_scene(harness: Harness, films: Films, repeats: int, number: int) -> dict[str, float]:
+def _time_scene(harness: Harness, clips: Clips, repeats: int, number: int) -> dict[str, float]:
     """Each scene has nouns of its own, so that no new sentence has a phrase that is remembered."""
     still, moved = (f"the {{}} {noun}" for noun in NOUNS[2 * number : 2 * number + 2])
-    harness.stream(films[0])
+    harness.stream(clips[0])
     harness.pause(1)
     _call(harness, "the thing")
     seconds = {
         "a still scene, a new sentence": median(
-            _call(harness, still.format(word)) for word in QUALITIES[: 2 * repeats]
+            _call(harness, still.format(word)) for word in ADJECTIVES[: 2 * repeats]
         ),
         "a still scene, the same sentence": median(
-            _call(harness, still.format(QUALITIES[0])) for _ in range(2 * repeats)
+            _call(harness, still.format(ADJECTIVES[0])) for _ in range(2 * repeats)
         ),
     }
     moves = []
-    for turn, quality in enumerate(QUALITIES[: 2 * repeats], 1):
-        harness.stream(films[turn % 2])
+    for turn, quality in enumerate(ADJECTIVES[: 2 * repeats], 1):
+        harness.stream(clips[turn % 2])
         moves.append(_call(harness, moved.format(quality)))
-    harness.stream(films[1])
+    harness.stream(clips[1])
     harness.pause(_LATER)
-    later = _call(harness, moved.format(QUALITIES[-1]))
+    later = _call(harness, moved.format(ADJECTIVES[-1]))
     return seconds | {"one object has just moved": median(moves), f"one object moved {_LATER} s ago": later}
 
 
@@ -87,6 +87,6 @@ def _load(harness: Harness, process: psutil.Process, repeats: int) -> float:
 if __name__ == "__main__":
     isolate()
     rng, table = np.random.default_rng(0), Tabletop()
-    before = film(table, rng, 8)
+    before = noisy_frames(table, rng, 8)
     table.put("green bottle", 0.82, 0.2)
-    print(json.dumps(time_service([[before, film(table, rng, 8)]], int(sys.argv[1]), sys.argv[2:])))
+    print(json.dumps(time_service([[before, noisy_frames(table, rng, 8)]], int(sys.argv[1]), sys.argv[2:])))

@@ -1,4 +1,4 @@
-"""Models with random weights. They take as long as trained ones, and need neither a hub nor a data set."""
+"""Models with random weights take as long as trained ones, and need neither a hub nor a data set."""
 
 import json
 import os
@@ -20,7 +20,7 @@ _MINILM_SHAPE = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size"
 
 
 def use_random_encoders(folder: Path, sentences: Iterable[str]) -> None:
-    """For this process and its children. The tagger then reads noise, so a sentence has any number of phrases."""
+    """Make this process and its children use random encoders. The tagger then finds any number of phrases."""
     torch.manual_seed(0)
     for encoder, model in ((SIGLIP, SiglipModel(SiglipConfig())), (MINILM, BertModel(BertConfig(**_MINILM_SHAPE)))):
         _save(model, folder / encoder.variable, sentences)
@@ -29,7 +29,7 @@ def use_random_encoders(folder: Path, sentences: Iterable[str]) -> None:
 
 
 def untrained_run(model: str, folder: Path, sentences: Iterable[str]) -> Path:
-    """One of the papers' models at its published size, with a text encoder of BERT-base's."""
+    """Write a run of one of the papers' models at its published size, with a text encoder as large as BERT-base."""
     torch.manual_seed(0)
     build, config_type = PAPERS[model]
     _save(BertModel(BertConfig()), folder / TEXT_FOLDER, sentences)

@@ -1,4 +1,4 @@
-"""A user's labelled clouds: `expressions.jsonl`, and a PLY, PCD or NPZ file for each scene."""
+"""A user's own data set is read from `expressions.jsonl`, and a labelled PLY, PCD or NPZ file for each scene."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from position3d_ros.cloud.io.records import colours, coordinates
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.dataset import Instance, LabelledScene, Sentence
-from position3d_ros.data.preparation.annotations import Annotations, naming, reading
+from position3d_ros.data.preparation.annotations import Annotations, reading, target_phrases
 from position3d_ros.data.preparation.scannet import renumbered
 from position3d_ros.errors import DataError
 from position3d_ros.limits import MAX_POINTS, check_point_count
@@ -38,7 +38,7 @@ def read_sentences(folder: Path) -> Annotations:
                 text, targets = row["text"], tuple(map(int, row["targets"]))
                 kind, phrases = (
                     str(row.get("kind") or row.get("source") or "other"),
-                    naming(text, row.get("name") or "", targets),
+                    target_phrases(text, row.get("name") or "", targets),
                 )
                 annotations.add(
                     str(row["scene"]), Sentence(text, targets, kind, len(targets) > 1, phrases), row.get("split")
@@ -50,7 +50,7 @@ def read_sentences(folder: Path) -> Annotations:
     return annotations
 
 
-def read_own(folder: Path, name: str, sentences: list[Sentence], up: list[float] | None) -> LabelledScene:
+def read_custom_scene(folder: Path, name: str, sentences: list[Sentence], up: list[float] | None) -> LabelledScene:
     """Unless the file or `up` gives it, up is estimated as in serving."""
     path = next((p for suffix in (".ply", ".pcd", ".npz") if (p := folder / f"{name}{suffix}").exists()), None)
     if path is None:

@@ -7,7 +7,7 @@ from support import rngs
 
 from position3d_ros import GroundedObject, Result, Status
 from position3d_ros.data.dataset import Sentence
-from position3d_ros.evaluation.causes import best_tokens, split_error
+from position3d_ros.evaluation.error_causes import best_tokens, split_error
 
 
 @given(rngs)

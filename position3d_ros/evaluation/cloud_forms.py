@@ -1,4 +1,4 @@
-"""The forms in which a camera's frame is scored."""
+"""A camera's frame is scored in three forms: organised, shuffled, and fused into voxels."""
 
 import zlib
 from dataclasses import replace
@@ -11,12 +11,11 @@ from position3d_ros.cloud.viewpoint import find_viewpoint
 from position3d_ros.data.dataset import LabelledScene
 from position3d_ros.geometry.voxels import group_mean, voxelise
 
-FORMS = ("organised", "shuffled", "fused")
 FUSED_VOXEL = 0.005  # m
 
 
 def in_form(scene: LabelledScene, form: str) -> tuple[LabelledScene, np.ndarray]:
-    """The scene in one of FORMS, and how many of the frame's pixels each of its points stands for.
+    """Return the scene in one of FORMS, and how many of the frame's pixels each of its points stands for.
 
     Shuffled: the same points in random order, with no viewpoint. Fused: rigidly moved, averaged into voxels
     and shuffled, with the viewpoint given; a voxel's instance is that of most of its points.

@@ -1,4 +1,4 @@
-"""Objects in the messages of vision_msgs and MoveIt, for where those packages are installed."""
+"""Objects are converted here to the messages of vision_msgs and MoveIt, if those packages are installed."""
 
 from importlib.util import find_spec
 from typing import Any
@@ -25,7 +25,7 @@ def detections(text: str, objects: list[GroundedObject], header: Header) -> Any:
 
 
 def collision_object(found: GroundedObject, header: Header, namespace: str) -> Any:
-    """Its name follows the object's id, so adding it again replaces the last copy."""
+    """Return the object's box for MoveIt. Its name holds the object's id, so adding it again replaces the last copy."""
     from moveit_msgs.msg import CollisionObject
     from shape_msgs.msg import SolidPrimitive
 
