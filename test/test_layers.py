@@ -63,3 +63,14 @@ def test_only_the_ros_layer_imports_ros():
 @pytest.mark.parametrize("code", ["import position3d_ros.cli.ground", "from position3d_ros import PointCloud, Status"])
 def test_light_uses_do_not_load_torch(code):
     subprocess.run([sys.executable, "-c", f"{code}; import sys; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_the_node_imports_none_of_the_tools():
+    sources = [path for path in SOURCES if path.is_relative_to(ROOT / "ros" / "node")]
+    assert sources
+    for path in sources:
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for name in (package + alias.name for alias in node.names):
+                    assert name.split(".")[:3] != ["position3d_ros", "ros", "tools"], f"{path} imports {name}"
