@@ -17,3 +17,8 @@ def iou(first, second):
 
 def random_rotation(rng):
     return Rotation.from_quat(rng.normal(size=4)).as_matrix()
+
+
+def known_failure(reason):
+    """Mark a case that the model gets wrong. It fails the suite as soon as it passes, or if it raises another error."""
+    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)

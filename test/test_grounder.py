@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import iou
+from support import iou, known_failure
 
 from position3d_ros import CloudError, PointCloud, Status, TextError
 from position3d_ros.cloud.viewpoint import find_viewpoint
@@ -110,10 +110,19 @@ def test_works_without_colour_and_says_so(grounder, tabletop):
     assert "no colour" in result.message
 
 
-def test_a_real_view(grounder):
-    scene = grounder.encode(real_view().cloud)
-    assert grounder.ground(scene, "the wooden bench").mask[113, 130]
-    assert grounder.ground(scene, "the elephant").status is Status.NOT_FOUND
+@pytest.fixture(scope="module")
+def workshop(grounder):
+    return grounder.encode(real_view().cloud)
+
+
+def test_a_real_view(grounder, workshop):
+    assert grounder.ground(workshop, "the wooden bench").mask[113, 130]
+    assert grounder.ground(workshop, "the elephant").status is Status.NOT_FOUND
+
+
+@known_failure("the answer's mask misses the middle of the motorcycle")
+def test_finds_the_motorcycle_in_the_real_view(grounder, workshop):
+    assert grounder.ground(workshop, "the motorcycle").mask[300, 380]
 
 
 @pytest.mark.parametrize("spread", [(1, 1, 0), (1, 0, 0), (1, 1, 1)], ids=["plane", "line", "dust"])

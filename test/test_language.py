@@ -1,6 +1,7 @@
 """Sentences as people say them, on a detector's boxes, where no picture can be at fault."""
 
 import pytest
+from support import known_failure
 
 from position3d_ros import Status
 
@@ -33,6 +34,7 @@ ROOM = [
     ("chair", (-2.2, 2.2, 0.45), CHAIR, GREY),
     ("lamp", (1.1, 2.25, 0.75), (0.25, 0.25, 0.4), WHITE),
 ]
+DOUBTFUL_PRONOUN = "There are three mugs. I want the one next to the kettle, on its left."
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +47,7 @@ def scenes(grounder):
     [
         (TABLE, "could you hand me the blue mug, please?", [2]),
         (TABLE, "There are three mugs. I want the one that stands left of the kettle.", [0]),
+        pytest.param(TABLE, DOUBTFUL_PRONOUN, [0], marks=known_failure("it finds no mug for 'on its left'")),
         (TABLE, "the mug between the kettle and the bowl", [2]),
         (TABLE, "the mug right of the kettle and left of the bowl", [2]),
         (TABLE, "the second mug from the right", [2]),
@@ -85,6 +88,12 @@ def test_finds_what_is_meant(grounder, scenes, things, text, ids):
         (ROOM, "the lamp on the desk", Status.NOT_FOUND),
         (ROOM, "the lamp above the sink", Status.NOT_FOUND),
         (ROOM, "the lamp on the bed", Status.NOT_FOUND),
+        pytest.param(
+            ROOM,
+            "the lamp on the floor",
+            Status.NOT_FOUND,
+            marks=known_failure("the lamp on the nightstand scores enough for AMBIGUOUS"),
+        ),
         (TRAY, "the kettle on the tray", Status.NOT_FOUND),
         (ROOM, "the nightstand next to the bed", Status.AMBIGUOUS),
     ],
@@ -98,5 +107,4 @@ def test_a_false_place_is_never_found(grounder, scenes):
 
 
 def test_a_doubtful_pronoun_never_finds_the_other_mug(grounder, scenes):
-    text = "There are three mugs. I want the one next to the kettle, on its left."
-    assert [found.id for found in grounder.ground(scenes[id(TABLE)], text).objects] in ([], [0])
+    assert [found.id for found in grounder.ground(scenes[id(TABLE)], DOUBTFUL_PRONOUN).objects] in ([], [0])
