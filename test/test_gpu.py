@@ -33,7 +33,13 @@ from position3d_ros.nn.sparse.layers import BACKEND_VARIABLE
 from position3d_ros.training.papers.recipes import settings
 
 SENTENCES = ["the red mug", "the mug left of the bowl", "the bottle", "the banana nearest the ball"]
+TIE = 0.9  # a candidate with this share of the best score is tied with the best
 simulated_only = pytest.mark.skipif("simulated_gpu" not in sys.modules, reason="it would spoil a real GPU's state")
+
+
+def has_real_encoders():
+    siglip = SIGLIP.local_folder()
+    return bool(siglip and MINILM.local_folder()) and not (siglip / UNPINNED_FILE).exists()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")
@@ -41,7 +47,8 @@ def test_all_this_on_a_simulated_gpu():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "simulated_gpu", __file__]
     paths = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     run = subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, capture_output=True, text=True)
-    assert run.returncode == 0 and " passed, 1 skipped" in run.stdout, run.stdout[-5000:]
+    skipped = 1 if has_real_encoders() else 2  # this test, and the one that needs real encoders
+    assert run.returncode == 0 and f" passed, {skipped} skipped" in run.stdout, run.stdout[-5000:]
 
 
 @pytest.fixture(scope="module")
@@ -192,11 +199,16 @@ def test_a_gpu_whose_capture_fails_serves_eagerly(small_run, at_start, monkeypat
 
 
 @needs_gpu
-def test_the_check_records_every_graph_and_notices_a_wrong_image_encoder(grounders, monkeypatch):
-    cpu, gpu = (grounder.model for grounder in grounders)
+def test_the_check_records_the_graphs_of_a_sentence(grounders):
+    gpu = grounders[1].model
     assert recorded(gpu._read) and recorded(gpu._decode)
-    if (SIGLIP.folder() / UNPINNED_FILE).exists():
-        return  # random encoders find any number of phrases, and tell no picture from another
+
+
+@needs_gpu
+def test_the_check_records_the_image_encoders_graph_and_notices_a_wrong_encoder(grounders, monkeypatch):
+    if not has_real_encoders():
+        pytest.skip("random encoders find any number of phrases, and tell no picture from another")
+    cpu, gpu = (grounder.model for grounder in grounders)
     assert recorded(gpu.image_encoder._read_whole)
     images = gpu.image_encoder.images
     monkeypatch.setattr(gpu.image_encoder, "images", lambda *arguments: images(*arguments).roll(1, 1))
@@ -224,7 +236,9 @@ def test_a_tabletop_gets_the_same_answers(grounders, form):
         expected, result = cpu.ground(scenes[0], text), gpu.ground(scenes[1], text)
         wanted, best = ((found.objects + found.alternatives)[0] for found in (expected, result))
         assert best.score == pytest.approx(wanted.score, abs=0.05)
-        assert not expected.objects or iou(result.mask_of([best]), expected.mask_of([wanted])) > 0.97
+        # Where nothing is found, rounding may reorder candidates that are tied. The GPU's best must be one of those.
+        tied = [wanted] if expected.objects else [c for c in expected.alternatives if c.score >= TIE * wanted.score]
+        assert max(iou(result.mask_of([best]), expected.mask_of([candidate])) for candidate in tied) > 0.97, text
     assert recorded(gpu.model._read) and recorded(gpu.model._decode)
     assert [len(layer.heat) for layer in gpu.predict(scenes[1], text).explain()] == [scenes[1].token_count] * 3
 
