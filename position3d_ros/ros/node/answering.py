@@ -19,7 +19,7 @@ from position3d_ros.models.result import GroundedObject
 from position3d_ros.nn.threads import one_blas_thread
 from position3d_ros.ros.messages import cloud_message, object_message
 from position3d_ros.ros.node.inputs.transforms import Placement
-from position3d_ros.ros.node.outputs.object_frame import Sighting
+from position3d_ros.ros.node.outputs.object_frame import LocatedObject
 from position3d_ros.ros.node.outputs.topics import Reply
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
@@ -40,7 +40,7 @@ class Answerer:
         self._watch.warm_up()
         _free_memory()
         self._last: Delivery | None = None
-        self._glanced: Delivery | None = None
+        self._polled: Delivery | None = None
         self._settling = SettleDetector()
         self._world: tuple[int, str] | None = None
         self.device = str(self._grounder.device)
@@ -51,7 +51,7 @@ class Answerer:
 
     def close(self) -> None:
         """Give the model's memory back."""
-        del self._grounder, self._watch, self._last, self._glanced, self._settling
+        del self._grounder, self._watch, self._last, self._polled, self._settling
         _free_memory()
 
     def answer(self, request: GroundObject.Request, with_surroundings: bool, observation: Observation) -> Reply:
@@ -79,7 +79,7 @@ class Answerer:
         if not objects:
             return Reply(response)
         points = cloud.select(np.concatenate([found.indices for found in objects]))
-        reply = Reply(response, cloud_message(points, header, placement.to_target), _sighting(objects[0], observation))
+        reply = Reply(response, cloud_message(points, header, placement.to_target), _located(objects[0], observation))
         if with_surroundings or request.with_scene:
             rest = scene.surroundings(objects[0].indices, objects[0].box)
             if request.with_scene:
@@ -88,7 +88,7 @@ class Answerer:
                 reply = reply._replace(surroundings=cloud_message(rest, placement.sensor, placement.to_sensor))
         return reply
 
-    def find(self, id: int, observation: Observation) -> Sighting | None:
+    def find(self, id: int, observation: Observation) -> LocatedObject | None:
         """None while the object is not in view. Raises NOT_FOUND once it is known to be gone."""
         with self._seeing(observation):
             found = self._watch.find(id)
@@ -96,21 +96,21 @@ class Answerer:
             raise Refusal(Status.NOT_FOUND, f"object {id} is gone, or can no longer be told from others")
         if found is None or observation.received.stamp - (found.last_seen or 0) > _VISIBLE:
             return None
-        return _sighting(found, observation)
+        return _located(found, observation)
 
     def is_gone(self, id: int) -> bool:
         """As of the last look."""
         return self._watch.is_gone(id)
 
-    def look_ahead(self, observation: Observation) -> tuple[bool, float]:
+    def encode_ahead(self, observation: Observation) -> tuple[bool, float]:
         """Encode the scene if it has just come to rest. Says whether it is changing, and how long that took to see."""
-        began, (received, placement, _), last = time.monotonic(), observation, self._glanced
+        began, (received, placement, _), last = time.monotonic(), observation, self._polled
         if (delivery := _delivery(observation)).repeats(last):
             if not self._settling.changing:
                 return False, 0.0
         elif not last or last.epoch != observation.epoch:
             self._settling = SettleDetector()
-        seen, self._glanced = received.decode(self._settings.now.max_points), delivery
+        seen, self._polled = received.decode(self._settings.now.max_points), delivery
         cloud = seen.cloud if isinstance(seen, FusedMap) else placement.bounds.crop(seen)
         settled, cost = self._settling.has_settled(_observed(cloud, placement)), time.monotonic() - began
         if settled:
@@ -165,7 +165,7 @@ def _delivery(observation: Observation) -> Delivery:
 def _placed(cloud: PointCloud, placement: Placement) -> PointCloud:
     """A camera that was tied to `base_link` only so that RViz shows it must not tip the scene over."""
     up = placement.up
-    if up is not None and not placement.up_is_sure:
+    if up is not None and not placement.up_is_trusted:
         sample = cloud.select(np.arange(0, len(cloud), 1 + len(cloud) // 4001))
         sensor = np.zeros(3) if cloud.viewpoint is None else cloud.viewpoint
         up = up if has_level_surface(sample.xyz[sample.valid()] - sensor, up) else None
@@ -181,7 +181,7 @@ def _header(observation: Observation) -> Header:
     return Header(stamp=observation.received.header.stamp, frame_id=observation.placement.target_frame)
 
 
-def _sighting(found: GroundedObject, observation: Observation) -> Sighting:
+def _located(found: GroundedObject, observation: Observation) -> LocatedObject:
     placement, header = observation.placement, _header(observation)
     in_world = found.box.moved(placement.to_world)
-    return Sighting(header, object_message(found, placement.to_target, header), placement.world_frame, in_world)
+    return LocatedObject(header, object_message(found, placement.to_target, header), placement.world_frame, in_world)

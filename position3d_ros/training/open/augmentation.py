@@ -14,7 +14,7 @@ from skimage.color import rgb2lab
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES, colour_shares
 from position3d_ros.data.dataset import Instance, Sentence
 from position3d_ros.data.generator.language import vocabulary
-from position3d_ros.data.generator.language.relations import Facts
+from position3d_ros.data.generator.language.relations import SpatialFacts
 from position3d_ros.data.generator.language.sentences import Speaker
 from position3d_ros.data.generator.paint import shade
 from position3d_ros.data.generator.rooms.kinds import NAMES
@@ -61,7 +61,7 @@ def augment_scene(segmented: SegmentedScene, rng: random.Random, count: int, lab
     palette = _palettes(rng, instances, accents, segmented.room, labelled)
     true_boxes, boxes = _move(segmented, rng)
     roles = np.eye(len(ROLES))[[ROLES.index(thing.role) for thing in instances]]
-    facts, labels = Facts(_layout(true_boxes[kept], palette, roles, segmented.room), instances), None
+    facts, labels = SpatialFacts(_layout(true_boxes[kept], palette, roles, segmented.room), instances), None
     if labelled:
         shell = rng.random() < 0.3
         shown = [
