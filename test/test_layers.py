@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -63,3 +64,29 @@ def test_only_the_ros_layer_imports_ros():
 @pytest.mark.parametrize("code", ["import position3d_ros.cli.ground", "from position3d_ros import PointCloud, Status"])
 def test_light_uses_do_not_load_torch(code):
     subprocess.run([sys.executable, "-c", f"{code}; import sys; assert 'torch' not in sys.modules"], check=True)
+
+
+def imported_names(node):
+    """The dotted names that are imported at run time, inside functions too."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if for_types else ast.iter_child_nodes(node):
+        yield from imported_names(child)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.rglob("*.py")
+    }
+    graph = {
+        module: {
+            name if name in modules else name.rpartition(".")[0] for name in imported_names(ast.parse(path.read_text()))
+        }
+        for module, path in modules.items()
+    }
+    assert "position3d_ros.cloud.io.bags" in graph["position3d_ros.cloud.point_cloud"]
+    TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle

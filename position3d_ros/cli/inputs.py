@@ -19,7 +19,7 @@ def read_input(options: Namespace) -> PointCloud:
             raise CloudError(
                 "--intrinsics and --color are for depth images in files; a bag has --topic and --color-topic"
             )
-        cloud = read_bag(
+        raw = read_bag(
             options.cloud,
             options.topic,
             options.at or 0.0,
@@ -27,6 +27,7 @@ def read_input(options: Namespace) -> PointCloud:
             depth_scale=options.depth_scale,
             colour_topic=options.color_topic,
         )
+        cloud = PointCloud.from_raw(raw)
     elif options.topic or options.at or options.color_topic:
         raise CloudError(f"--topic, --color-topic and --at are for bags, and {options.cloud} is none")
     elif options.intrinsics:

@@ -1,14 +1,28 @@
 """A depth image's units, and its picture's size."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from position3d_ros.cloud.background import MAX_EXTENT
 from position3d_ros.cloud.camera_info import resized
+from position3d_ros.cloud.raw import RawCloud
 from position3d_ros.errors import CloudError
+from position3d_ros.geometry.camera import pixel_rays
 
 _MAX_STRETCH = 0.02  # between the aspect ratios of a depth image and of a picture of the same view
 _DISTINCT_SIZES = 1.2  # the ratio of two widths from which the principal point tells whose intrinsics are given
+
+
+def back_project(depth: ArrayLike, intrinsics: ArrayLike, rgb: ArrayLike | None, scale: float | None) -> RawCloud:
+    """Turn a depth image [H, W] into points [H, W, 3] in its optical frame, as `PointCloud.from_depth` describes."""
+    metres, matrix = in_metres(np.asarray(depth), scale), np.asarray(intrinsics, dtype=float)
+    if matrix.size != 9 or not np.isfinite(matrix).all() or abs(np.linalg.det(matrix.reshape(3, 3))) < 1e-9:
+        raise CloudError("intrinsics must be the matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+    matrix, picture = matrix.reshape(3, 3), None if rgb is None else np.asarray(rgb)
+    if picture is not None and picture.shape[2:] == (3,) and picture.dtype == np.uint8:
+        matrix, picture = depth_intrinsics(matrix, metres.shape, picture.shape), fit_picture(picture, metres.shape)
+    return RawCloud(pixel_rays(matrix, *metres.shape) * metres[..., None], picture, np.zeros(3))
 
 
 def check_scale(scale: float | None, name: str) -> None:

@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from position3d_ros.cloud.background import MAX_EXTENT, extent, find_foreground, sample_indices
-from position3d_ros.cloud.depth import check_scale, depth_intrinsics, fit_picture, in_metres
+from position3d_ros.cloud.background import MAX_EXTENT, extent, sample_indices
+from position3d_ros.cloud.depth import back_project, check_scale
+from position3d_ros.cloud.io.bags import read_bag
 from position3d_ros.cloud.io.files import is_bag, read_cloud
 from position3d_ros.cloud.io.ply import write_ply
-from position3d_ros.compiled import kernel
+from position3d_ros.cloud.raw import (
+    MAX_COORDINATE,
+    MIN_POINTS,
+    RawCloud,
+    as_floats,
+    has_depth,
+    has_real_colour,
+    without_background,
+)
 from position3d_ros.errors import CloudError
-from position3d_ros.geometry.camera import pixel_rays
 from position3d_ros.limits import MAX_POINTS
 
-MIN_POINTS = 30
 MIN_EXTENT = 0.01  # m
 _MAX_ROUNDING = 0.002  # m, between neighbouring values of a coordinate; float32 is coarser beyond 33 km
-_MAX_COORDINATE = 1e8  # m; beyond any map, so a driver's mark for "no depth"
 
 
 class PointCloud:
@@ -44,13 +50,7 @@ class PointCloud:
         observer: ArrayLike | None = None,
     ) -> None:
         self._assign(xyz, rgb, up, viewpoint, observer)
-        if foreground := find_foreground(self._sample()):
-            centre, reach = foreground
-            with np.errstate(over="ignore", invalid="ignore"):
-                offsets = self.xyz - centre.astype(self.xyz.dtype)
-                beyond = np.einsum("...i,...i", offsets, offsets) > reach**2
-            self.xyz = self.xyz.copy()
-            self.xyz[beyond] = np.nan
+        self.xyz = without_background(self.xyz)
 
     def _assign(
         self,
@@ -63,7 +63,7 @@ class PointCloud:
         points = np.asarray(xyz)
         if points.ndim not in (2, 3) or points.shape[-1] != 3 or points.dtype.kind not in "fiu":
             raise CloudError(f"xyz must be numbers of shape [N, 3] or [H, W, 3], not {points.dtype} {points.shape}")
-        self.xyz = points.astype(np.float64 if points.dtype.itemsize > 4 else np.float32, copy=False)
+        self.xyz = as_floats(points)
         self.rgb: np.ndarray | None = None if rgb is None else np.asarray(rgb)
         if self.rgb is not None and self.rgb.shape != points.shape:
             raise CloudError(f"rgb has shape {self.rgb.shape}, but xyz has {points.shape}")
@@ -84,21 +84,14 @@ class PointCloud:
         """Read a cloud or a mesh file, or the first cloud of a bag. `scale` is metres per unit."""
         check_scale(scale, "scale (--scale)")
         if is_bag(Path(path)):
-            from position3d_ros.cloud.io.bags import read_bag
-
-            return read_bag(Path(path), max_points=max_points, scale=scale)
-        return cls.from_recorded(*read_cloud(Path(path), max_points), scale=scale)
+            return cls.from_raw(read_bag(Path(path), max_points=max_points, scale=scale))
+        return cls.from_raw(read_cloud(Path(path), max_points).scaled(scale))
 
     @classmethod
-    def from_recorded(
-        cls, xyz: np.ndarray, rgb: np.ndarray | None, viewpoint: np.ndarray | None = None, scale: float | None = None
-    ) -> "PointCloud":
-        """What a file or a message holds, in metres. Drivers and exporters fill in one colour where they have none."""
-        if scale is not None:
-            with np.errstate(over="ignore", invalid="ignore"):
-                xyz, viewpoint = xyz * scale, None if viewpoint is None else viewpoint * scale
-        cloud = cls(xyz, rgb, viewpoint=viewpoint)
-        return cloud.replaced(rgb=None) if cloud._has_one_colour() else cloud
+    def from_raw(cls, raw: RawCloud) -> "PointCloud":
+        """Make a cloud of a reader's or a decoder's arrays. A colour that all the points share counts as none."""
+        cloud = cls(raw.xyz, raw.rgb, viewpoint=raw.viewpoint)
+        return cloud if has_real_colour(cloud.xyz, cloud.rgb) else cloud.replaced(rgb=None)
 
     @classmethod
     def from_depth(
@@ -115,14 +108,7 @@ class PointCloud:
         default. Zero, NaN and an integer type's largest value mean no depth. `rgb` may show the same view at another
         resolution, and `intrinsics` may then be those of either image.
         """
-        metres, matrix = in_metres(np.asarray(depth), depth_scale), np.asarray(intrinsics, dtype=float)
-        if matrix.size != 9 or not np.isfinite(matrix).all() or abs(np.linalg.det(matrix.reshape(3, 3))) < 1e-9:
-            raise CloudError("intrinsics must be the matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
-        matrix, picture = matrix.reshape(3, 3), None if rgb is None else np.asarray(rgb)
-        if picture is not None and picture.shape[2:] == (3,) and picture.dtype == np.uint8:
-            matrix, picture = depth_intrinsics(matrix, metres.shape, picture.shape), fit_picture(picture, metres.shape)
-        xyz = pixel_rays(matrix, *metres.shape) * metres[..., None]
-        return cls.from_recorded(xyz, picture, np.zeros(3)).replaced(up=up)
+        return cls.from_raw(back_project(depth, intrinsics, rgb, depth_scale)).replaced(up=up)
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save the points that have depth as a binary PLY file."""
@@ -140,7 +126,7 @@ class PointCloud:
 
     def valid(self) -> np.ndarray:
         """Which points have depth; flat, [N]."""
-        return _has_depth(self.xyz.reshape(-1, 3))
+        return has_depth(self.xyz.reshape(-1, 3))
 
     def select(self, index: np.ndarray) -> "PointCloud":
         """The points at flat indices, or under a flat mask, as an unorganised cloud."""
@@ -182,22 +168,6 @@ class PointCloud:
         if size < MIN_EXTENT:
             raise CloudError(f"the scene's extent is only {size:.2g} m: if it is not in metres, {advice}")
 
-    def _sample(self) -> np.ndarray:
-        """A few thousand of the points that have depth, as doubles."""
-        with np.errstate(invalid="ignore"):
-            sample = self.xyz[np.unravel_index(sample_indices(len(self)), self.shape)].astype(np.float64)
-        return sample[_has_depth(sample)]
-
-    def _has_one_colour(self) -> bool:
-        """Whether all the points with depth have the same colour. A sample settles it for nearly every cloud."""
-        if self.rgb is None:
-            return False
-        for part in (self.select(sample_indices(len(self))), self):
-            colours = part.rgb_or_black().reshape(-1, 3)[part.valid()]
-            if (colours != colours[:1]).any():
-                return False
-        return len(colours) >= MIN_POINTS
-
 
 def _rounding(sample: np.ndarray) -> float:
     """The step between neighbouring coordinates, on the worst axis whose values have been rounded to float32."""
@@ -206,18 +176,10 @@ def _rounding(sample: np.ndarray) -> float:
     return float((np.spacing(np.median(np.abs(single), axis=0)) * rounded).max())
 
 
-@kernel("xyz: N 3")
-def _has_depth(xyz: np.ndarray) -> np.ndarray:
-    valid = np.empty(len(xyz), np.bool_)
-    for i in range(len(xyz)):
-        valid[i] = 0 < abs(xyz[i, 0]) + abs(xyz[i, 1]) + abs(xyz[i, 2]) < _MAX_COORDINATE
-    return valid
-
-
 def _vector(value: ArrayLike | None, name: str) -> np.ndarray | None:
     if value is None:
         return None
     vector = np.asarray(value, dtype=float)
-    if vector.shape != (3,) or not (np.abs(vector) < _MAX_COORDINATE).all():
+    if vector.shape != (3,) or not (np.abs(vector) < MAX_COORDINATE).all():
         raise CloudError(f"{name} must be three finite numbers, not {np.array2string(vector.ravel()[:6])}")
     return vector

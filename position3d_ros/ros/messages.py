@@ -38,7 +38,7 @@ def box_of(found: ObjectMessage) -> Box:
 
 def cloud_message(cloud: PointCloud, header: Header, pose: np.ndarray | None = None) -> PointCloud2:
     """`pose` leads from the cloud's frame to the header's."""
-    records = pack(cloud if pose is None else cloud.replaced(xyz=moved(cloud.xyz, pose)))
+    records = pack(cloud.xyz if pose is None else moved(cloud.xyz, pose), cloud.rgb)
     names = records.dtype.names or ()
     return PointCloud2(
         header=header,

@@ -32,7 +32,7 @@ def header(second, frame="optical"):
 
 
 def points(cloud, second=0):
-    records = pack(cloud)
+    records = pack(cloud.xyz, cloud.rgb)
     fields = [make("PointField", name, 4 * i, 7, 1) for i, name in enumerate(records.dtype.names)]
     data = np.frombuffer(records.tobytes(), np.uint8)
     return make("PointCloud2", header(second), *records.shape, fields, False, 16, 16 * records.shape[1], data, False)
@@ -74,9 +74,9 @@ def test_a_bag_gives_its_first_cloud_or_a_later_one(tmp_path, storage, suffix):
     bag = record(tmp_path / "bag", {"/points": [points(CLOUD), points(later, 5)]}, storage)
     assert same(PointCloud.read(bag), CLOUD)
     assert same(PointCloud.read(next(bag.glob(f"*.{suffix}"))), CLOUD)
-    assert same(read_bag(bag, "points", at=2), later)
+    assert same(PointCloud.from_raw(read_bag(bag, "points", at=2)), later)
     with pytest.raises(CloudError, match=r"lasts 5\.0 s"):
-        read_bag(bag, at=9)
+        PointCloud.from_raw(read_bag(bag, at=9))
 
 
 def test_a_bag_of_images_gives_a_cloud(tmp_path):
@@ -86,7 +86,7 @@ def test_a_bag_of_images_gives_a_cloud(tmp_path):
         "/infra": [image(RGB[..., 0], "mono8", 1)],
         "/colour": [image(RGB // 2, "rgb8", 0), image(RGB, "rgb8", 1)],
     }
-    assert same(read_bag(record(tmp_path / "bag", topics)), CLOUD)
+    assert same(PointCloud.from_raw(read_bag(record(tmp_path / "bag", topics))), CLOUD)
 
 
 def test_bad_bags_name_their_cause(tmp_path, capsys):
@@ -110,8 +110,16 @@ def test_every_image_layout_gives_the_same_cloud():
     depths = [image(DEPTH.astype(">u2"), "16UC1", padding=4), image((DEPTH / 1000).astype("f4"), "32FC1")]
     colours = [image(RGB[..., ::-1], "bgr8", padding=3), image(alpha, "rgba8")]
     doubled = info(np.array([[100.0, 0, 39.5], [0, 100, 29.5], [0, 0, 1]]), (60, 80))
-    assert all(same(decode_images(d, i, c), CLOUD) for d in depths for c in colours for i in (info(), doubled))
-    assert decode_images(depths[0], info(), image(RGB.repeat(2, 0).repeat(2, 1), "rgb8")).rgb.shape == RGB.shape
+    assert all(
+        same(PointCloud.from_raw(decode_images(d, i, c)), CLOUD)
+        for d in depths
+        for c in colours
+        for i in (info(), doubled)
+    )
+    assert (
+        PointCloud.from_raw(decode_images(depths[0], info(), image(RGB.repeat(2, 0).repeat(2, 1), "rgb8"))).rgb.shape
+        == RGB.shape
+    )
 
 
 @pytest.mark.parametrize(
@@ -126,7 +134,7 @@ def test_every_image_layout_gives_the_same_cloud():
 )
 def test_bad_images_name_their_cause(colour, camera, cause):
     with pytest.raises(CloudError, match=cause):
-        decode_images(image(DEPTH, "16UC1"), camera, colour)
+        PointCloud.from_raw(decode_images(image(DEPTH, "16UC1"), camera, colour))
 
 
 def compressed(pixels, label, prefix=b""):
@@ -159,23 +167,25 @@ BAGS = {
 
 @pytest.mark.parametrize("name", BAGS)
 def test_one_camera_needs_no_choice(tmp_path, name):
-    assert same(read_bag(record(tmp_path / "bag", BAGS[name])), CLOUD)
+    assert same(PointCloud.from_raw(read_bag(record(tmp_path / "bag", BAGS[name]))), CLOUD)
 
 
 def test_a_lidar_or_a_second_picture_needs_a_choice(tmp_path):
     others = {"/lidar": [in_frame(points(CLOUD), "velodyne")], "/debug": [image(RGB // 2, "rgb8")]}
     bag = record(tmp_path / "bag", CAMERA | others)
     with pytest.raises(CloudError, match=r"/lidar, /d/depth \(with --topic"):
-        read_bag(bag)
+        PointCloud.from_raw(read_bag(bag))
     with pytest.raises(CloudError, match=r"/c/image, /debug \(with --color-topic"):
-        read_bag(bag, "/d/depth")
-    assert same(read_bag(bag, colour_topic="/c/image"), CLOUD)
-    assert read_bag(bag, "/d/depth", colour_topic="").rgb is None
+        PointCloud.from_raw(read_bag(bag, "/d/depth"))
+    assert same(PointCloud.from_raw(read_bag(bag, colour_topic="/c/image")), CLOUD)
+    assert PointCloud.from_raw(read_bag(bag, "/d/depth", colour_topic="")).rgb is None
 
 
 def test_a_picture_with_another_field_of_view_is_refused(tmp_path):
     with pytest.raises(CloudError, match="not aligned"):
-        read_bag(record(tmp_path / "bag", CAMERA | {"/c/camera_info": [info(K @ np.diag([1.5, 1.5, 1]))]}))
+        PointCloud.from_raw(
+            read_bag(record(tmp_path / "bag", CAMERA | {"/c/camera_info": [info(K @ np.diag([1.5, 1.5, 1]))]}))
+        )
 
 
 def test_a_bag_takes_a_depth_scale(tmp_path):
@@ -195,16 +205,16 @@ def test_a_packed_bag_needs_no_metadata(tmp_path, storage, mode):
 def test_a_killed_recording_gives_what_was_written_whole(tmp_path):
     (file,) = record(tmp_path / "bag", {"/points": [points(CLOUD, second) for second in range(80)]}).glob("*.mcap")
     file.write_bytes(file.read_bytes()[:-100_000])
-    assert same(read_bag(file.parent, at=3), CLOUD)
+    assert same(PointCloud.from_raw(read_bag(file.parent, at=3)), CLOUD)
 
 
 def test_a_split_bag_is_read_across_its_files_but_two_bags_are_not_merged(tmp_path):
     for name, topics in (("a_0", {"/points": [BARE]}), ("a_1", {"/points": [points(CLOUD, 5)]})):
         next(record(tmp_path / name, topics).glob("*.mcap")).rename(tmp_path / f"{name}.mcap")
-    assert same(read_bag(tmp_path, at=2), CLOUD)
+    assert same(PointCloud.from_raw(read_bag(tmp_path, at=2)), CLOUD)
     (tmp_path / "a_1.mcap").rename(tmp_path / "b_0.mcap")
     with pytest.raises(CloudError, match="several bags"):
-        read_bag(tmp_path)
+        PointCloud.from_raw(read_bag(tmp_path))
 
 
 def test_a_ros_1_bag(tmp_path):

@@ -106,18 +106,23 @@ COLOURS = {
 @pytest.mark.parametrize("name", DEPTHS)
 def test_every_depth_encoding_gives_the_same_points(name):
     assert count_pixels(DEPTHS[name], None, 20_000) == DEPTH.size
-    assert np.allclose(decode_images(DEPTHS[name], info()).xyz, CLOUD.xyz, atol=2e-4, equal_nan=True)
+    assert np.allclose(
+        PointCloud.from_raw(decode_images(DEPTHS[name], info())).xyz, CLOUD.xyz, atol=2e-4, equal_nan=True
+    )
     with pytest.raises(CloudError, match="over the limit"):
         count_pixels(DEPTHS[name], None, 19_000)
 
 
 @pytest.mark.parametrize("name", COLOURS)
 def test_every_colour_encoding_gives_the_same_colours(name):
-    assert np.abs(decode_images(DEPTHS["png"], info(), COLOURS[name]).rgb - RGB.astype(int)).max() <= 4
+    assert (
+        np.abs(PointCloud.from_raw(decode_images(DEPTHS["png"], info(), COLOURS[name])).rgb - RGB.astype(int)).max()
+        <= 4
+    )
 
 
 def test_16_bit_grey_is_scaled():
-    cloud = decode_images(DEPTHS["png"], info(), image(RGB[..., 0].astype("u2") * 257, "mono16"))
+    cloud = PointCloud.from_raw(decode_images(DEPTHS["png"], info(), image(RGB[..., 0].astype("u2") * 257, "mono16")))
     assert np.array_equal(cloud.rgb, RGB[..., [0, 0, 0]])
 
 
@@ -134,19 +139,21 @@ def test_16_bit_grey_is_scaled():
 )
 def test_bad_depth_names_its_cause(depth, cause):
     with pytest.raises(CloudError, match=cause):
-        decode_images(depth, info())
+        PointCloud.from_raw(decode_images(depth, info()))
 
 
 @pytest.mark.parametrize("topic", ["/depth/image_rect", "/depth/image_rect_raw/compressedDepth", "/zed/depth", ""])
 def test_rectified_depth_is_projected_with_p(topic):
     camera = info(k=K + np.array([[9, 0, 4], [0, 9, -3], [0, 0, 0]]), d=(-0.2, 0.1, 0, 0, 0))
-    assert np.allclose(decode_images(DEPTHS["png"], camera, topic=topic).xyz, CLOUD.xyz, equal_nan=True)
+    assert np.allclose(
+        PointCloud.from_raw(decode_images(DEPTHS["png"], camera, topic=topic)).xyz, CLOUD.xyz, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize("step", [1, 2])
 def test_a_region_and_binning_keep_each_point_in_place(step):
     part = np.s_[20:100:step, 40:140:step]
-    cloud = decode_images(image(DEPTH[part], "16UC1"), info(binning=step, roi=(40, 20, 100, 80)))
+    cloud = PointCloud.from_raw(decode_images(image(DEPTH[part], "16UC1"), info(binning=step, roi=(40, 20, 100, 80))))
     assert np.allclose(cloud.xyz, CLOUD.xyz[part], atol=1e-6, equal_nan=True)
 
 
@@ -166,7 +173,7 @@ def test_a_raw_image_has_its_distortion_undone(model, d, expected):
     depth = 1 / (1 + 0.3 * slopes[..., 0])
     paint = np.dstack([128 + 80 * slopes * depth[..., None], ROWS]).clip(0, 255).round().astype(np.uint8)
     images = image(depth, "64FC1"), info(p=K * [[0.8], [0.8], [1]], d=d, model=model), image(paint, "rgb8")
-    cloud = decode_images(*images, topic="/depth/image_raw")
+    cloud = PointCloud.from_raw(decode_images(*images, topic="/depth/image_raw"))
     assert cloud.valid().all()
     assert np.abs(cloud.xyz @ [0.3, 0, 1] - 1).max() < 0.005
     assert np.abs((cloud.rgb[..., :2] - 128.0) / 80 - cloud.xyz[..., :2]).mean() < 0.005
@@ -174,7 +181,7 @@ def test_a_raw_image_has_its_distortion_undone(model, d, expected):
 
 def test_an_unknown_distortion_is_refused():
     with pytest.raises(CloudError, match="double_sphere"):
-        decode_images(DEPTHS["png"], info(d=(0.1, 0.5), model="double_sphere"), topic="image_raw")
+        PointCloud.from_raw(decode_images(DEPTHS["png"], info(d=(0.1, 0.5), model="double_sphere"), topic="image_raw"))
 
 
 def test_the_camera_info_lies_beside_the_image():

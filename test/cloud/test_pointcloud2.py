@@ -53,7 +53,7 @@ def message(layout="zed", big_endian=False, padding=0, **changes):
 @pytest.mark.parametrize("big_endian", [False, True])
 @pytest.mark.parametrize(("padding", "changes"), [(0, {}), (12, {}), (0, {"row_step": 99999}), (12, {"row_step": 0})])
 def test_every_layout_gives_the_same_cloud(layout, big_endian, padding, changes):
-    cloud = decode(message(layout, big_endian, padding, **changes))
+    cloud = PointCloud.from_raw(decode(message(layout, big_endian, padding, **changes)))
     assert np.array_equal(cloud.xyz, POINTS)
     assert np.array_equal(cloud.rgb, COLOURS)
 
@@ -65,12 +65,14 @@ def test_every_layout_gives_the_same_cloud(layout, big_endian, padding, changes)
 def test_points_with_x_forward_are_turned_if_their_frame_is_called_optical(frame, forward, turned):
     xyz = POINTS.copy()
     xyz[..., forward] = np.abs(xyz[..., forward]) + 0.1
-    cloud = decode(message(data=pack(PointCloud(xyz, COLOURS)).tobytes(), header=SimpleNamespace(frame_id=frame)))
+    cloud = PointCloud.from_raw(
+        decode(message(data=pack(xyz, COLOURS).tobytes(), header=SimpleNamespace(frame_id=frame)))
+    )
     assert np.array_equal(cloud.xyz, xyz[..., [1, 2, 0]] * [-1, -1, 1] if turned else xyz)
 
 
 def test_one_row_is_unorganised_and_colour_is_optional():
-    cloud = decode(message(height=1, width=48, fields=message().fields[:3]))
+    cloud = PointCloud.from_raw(decode(message(height=1, width=48, fields=message().fields[:3])))
     assert np.array_equal(cloud.xyz, POINTS.reshape(-1, 3))
     assert cloud.rgb is None
 
@@ -88,7 +90,7 @@ def test_one_row_is_unorganised_and_colour_is_optional():
 )
 def test_malformed_messages_name_their_fault(changes, cause):
     with pytest.raises(CloudError, match=cause):
-        decode(message(**changes))
+        PointCloud.from_raw(decode(message(**changes)))
 
 
 sizes = st.one_of(st.integers(0, 50), st.sampled_from([128, 768, 2**31, 2**32 - 1]))
@@ -101,14 +103,14 @@ fields = st.builds(SimpleNamespace, name=st.sampled_from([*"xyzrgb", "rgb"]), of
 def test_any_header_gives_a_cloud_or_a_cloud_error(changes, extra):
     mangled = message(fields=message().fields + extra, **changes)
     try:
-        assert len(decode(mangled)) == mangled.height * mangled.width
+        assert len(PointCloud.from_raw(decode(mangled))) == mangled.height * mangled.width
     except CloudError as error:
         assert "\n" not in str(error)
 
 
 def test_pack_writes_what_decode_reads():
-    records = pack(PointCloud(POINTS, COLOURS))
-    cloud = decode(message(data=records.tobytes()))
+    records = pack(POINTS, COLOURS)
+    cloud = PointCloud.from_raw(decode(message(data=records.tobytes())))
     assert records.shape == (6, 8)
     assert np.array_equal(cloud.xyz, POINTS)
     assert np.array_equal(cloud.rgb, COLOURS)

@@ -202,7 +202,7 @@ def test_the_scene_cloud_has_its_origin_on_the_robot(arm, robot, fuse):
     if not fuse:
         robot.stream([])
         robot.start_camera(LATCHED)
-        view = decode(arm.message)
+        view = PointCloud.from_raw(decode(arm.message))
         world = view.replaced(xyz=moved(view.xyz, arm.poses[arm.name])).select(view.valid())
         robot.publish(cloud_message(world, Header(frame_id="odom")))
     response = arm.ask("the banana", with_scene=True)

@@ -23,7 +23,7 @@ from position3d_ros.cloud.messages.images import (
     same_frame,
 )
 from position3d_ros.cloud.messages.pointcloud2 import decode
-from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.raw import RawCloud, as_floats, has_real_colour, without_background
 from position3d_ros.errors import CloudError
 from position3d_ros.limits import MAX_POINTS
 
@@ -42,7 +42,7 @@ def read_bag(
     scale: float | None = None,
     depth_scale: float | None = None,
     colour_topic: str | None = None,
-) -> PointCloud:
+) -> RawCloud:
     """The first cloud from `at` seconds into a bag's folder, or into its .mcap, .db3 or ROS 1 .bag file.
 
     topic: has clouds or depth images. It is needed only if there are several sensors.
@@ -104,7 +104,7 @@ class _Streams:
         fitting = clouds + self._depths
         if len(fitting) > 1 and len(clouds) < 2 and len({self._sensor(name) for name in fitting}) == 1:
             # These are forms of one camera's view, so the one with colour is best.
-            coloured = [name for name in clouds if decode(self.clouds[name], self._max_points).rgb is not None]
+            coloured = [name for name in clouds if self._has_colour(name)]
             fitting = coloured or [name for name in self._depths if self._in_colour(name)] or clouds or fitting
         if len(fitting) > 1:
             raise CloudError(f"choose one of its topics: {', '.join(sources)} (with --topic)")
@@ -141,6 +141,10 @@ class _Streams:
         if len(shared) != 1:
             raise CloudError(f"the depth images on {depth} need {info_topic(depth)}, which was not recorded")
         return shared[0]
+
+    def _has_colour(self, topic: str) -> bool:
+        xyz, rgb, _ = decode(self.clouds[topic], self._max_points)
+        return has_real_colour(without_background(as_floats(xyz)), rgb)
 
     def _sensor(self, topic: str) -> tuple[str, ...]:
         frame = (self.clouds.get(topic) or self._images[topic]).header.frame_id

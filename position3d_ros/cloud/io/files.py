@@ -12,6 +12,7 @@ from position3d_ros.cloud.io.pcd import read_pcd
 from position3d_ros.cloud.io.ply import read_ply, texture_names
 from position3d_ros.cloud.io.records import colours, coordinates
 from position3d_ros.cloud.io.tables import read_npy, read_text
+from position3d_ros.cloud.raw import RawCloud
 from position3d_ros.errors import CloudError, Position3DError, first_line
 
 _BAG_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
@@ -28,18 +29,18 @@ def is_bag(path: Path) -> bool:
     return path.is_dir() or path.name.lower().endswith(_BAG_ENDINGS) or path.name == "metadata.yaml"
 
 
-def read_cloud(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+def read_cloud(path: Path, max_points: int) -> RawCloud:
     """A file's coordinates, its colours if any, and its viewpoint if any."""
     if reader := _READERS.get(path.suffix.lower()):
         with reading(path):
             path.stat()
-            return *reader(path, max_points), None
+            return RawCloud(*reader(path, max_points))
     records, viewpoint = read_fields(path, max_points)
     with reading(path):
         xyz, rgb = coordinates(records), colours(records)
         if path.suffix.lower() == ".ply" and _has_texture(path) and (rgb is None or (rgb == rgb[0]).all()):
-            return *read_mesh(path, max_points), None
-        return xyz, rgb, viewpoint
+            return RawCloud(*read_mesh(path, max_points))
+        return RawCloud(xyz, rgb, viewpoint)
 
 
 def read_fields(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from position3d_ros.cloud.camera_info import is_raw, pinhole
-from position3d_ros.cloud.depth import fit_picture, same_aspect
+from position3d_ros.cloud.depth import back_project, fit_picture, same_aspect
 from position3d_ros.cloud.messages.encodings import colour_pixels, depth_pixels, image_size
-from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.raw import RawCloud
 from position3d_ros.errors import CloudError
 from position3d_ros.limits import MAX_POINTS
 
@@ -22,7 +22,7 @@ def decode_images(
     max_points: int = MAX_POINTS,
     depth_scale: float | None = None,
     topic: str = "",
-) -> PointCloud:
+) -> RawCloud:
     """An organised cloud in the camera's optical frame. Each image is an Image or a CompressedImage.
 
     info: the depth image's CameraInfo, which may be of the same view at another resolution.
@@ -38,7 +38,7 @@ def decode_images(
         distances = distances.take(source)
         distances[source < 0] = 0
         picture = None if picture is None else np.reshape(picture, (-1, 3)).take(source, 0)
-    return PointCloud.from_depth(distances, intrinsics, picture, depth_scale)
+    return back_project(distances, intrinsics, picture, depth_scale)
 
 
 def count_pixels(depth: Any, colour: Any, max_points: int) -> int:

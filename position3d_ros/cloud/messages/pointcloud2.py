@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from position3d_ros.cloud.io.records import colours, coordinates
-from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.raw import RawCloud
 from position3d_ros.errors import CloudError
 from position3d_ros.limits import MAX_POINTS, check_point_count
 
@@ -13,13 +13,13 @@ _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: 
 _USED_FIELDS = {"x", "y", "z", "rgb", "rgba", "r", "g", "b", "red", "green", "blue"}
 
 
-def decode(message: Any, max_points: int = MAX_POINTS, scale: float | None = None) -> PointCloud:
+def decode(message: Any, max_points: int = MAX_POINTS, scale: float | None = None) -> RawCloud:
     """The message's points, organised if it has several rows and columns. `scale` is metres per unit."""
     records = view_records(message, max_points)
     xyz = coordinates(records)
     if _has_x_forward(xyz) and "optical" in message.header.frame_id:
         xyz = np.stack([-xyz[..., 1], -xyz[..., 2], xyz[..., 0]], -1)
-    return PointCloud.from_recorded(xyz, colours(records), scale=scale)
+    return RawCloud(xyz, colours(records)).scaled(scale)
 
 
 def _has_x_forward(xyz: np.ndarray) -> bool:
@@ -40,13 +40,13 @@ def view_records(message: Any, max_points: int) -> np.ndarray:
     return records.reshape(-1) if min(height, width) == 1 else records
 
 
-def pack(cloud: PointCloud) -> np.ndarray:
+def pack(xyz: np.ndarray, rgb: np.ndarray | None) -> np.ndarray:
     """Records [H, W] of float32 fields, x, y, z and a packed rgb if there is colour, as PCL and RViz expect."""
-    names = ["x", "y", "z"] + ([] if cloud.rgb is None else ["rgb"])
-    packed = np.empty((*cloud.shape, len(names)), "<f4")
-    packed[..., :3] = cloud.xyz
-    if cloud.rgb is not None:
-        packed.view(np.uint8)[..., 12:15] = cloud.rgb[..., ::-1]
+    names = ["x", "y", "z"] + ([] if rgb is None else ["rgb"])
+    packed = np.empty((*xyz.shape[:-1], len(names)), "<f4")
+    packed[..., :3] = xyz
+    if rgb is not None:
+        packed.view(np.uint8)[..., 12:15] = rgb[..., ::-1]
         packed.view(np.uint8)[..., 15] = 0
     return np.atleast_2d(packed.view([(name, "<f4") for name in names])[..., 0])
 

@@ -150,7 +150,7 @@ class CloudCamera(Camera):
 
     def _decode(self, message: PointCloud2, max_points: int) -> PointCloud:
         scale = self._settings.now.cloud_scale
-        return decode(message, max_points, None if scale == 1 else scale)
+        return PointCloud.from_raw(decode(message, max_points, None if scale == 1 else scale))
 
     def _why_none(self) -> str:
         if self._node.count_publishers(self.topic):
@@ -205,7 +205,8 @@ class ImageCamera(Camera):
         )
 
     def _decode(self, depth: Image, info: CameraInfo, colour: Image | None, max_points: int) -> PointCloud:
-        return decode_images(depth, info, colour, max_points, self._settings.now.depth_scale or None, self.topic)
+        scale = self._settings.now.depth_scale or None
+        return PointCloud.from_raw(decode_images(depth, info, colour, max_points, scale, self.topic))
 
     def _why_none(self) -> str:
         silent = [own.topic for own, queue in zip(self.subscriptions, self._queues, strict=True) if not queue]

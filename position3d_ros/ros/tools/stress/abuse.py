@@ -75,7 +75,7 @@ def abuse(scale: float, parameters: list[str]) -> Figures:
 
 def _padded(cloud: PointCloud) -> PointCloud2:
     """In a Kinect's layout: 32 bytes a point, with the colour at 16."""
-    packed, offsets = pack(cloud), [0, 4, 8, 16]
+    packed, offsets = pack(cloud.xyz, cloud.rgb), [0, 4, 8, 16]
     names = packed.dtype.names or ()
     records = packed.astype(np.dtype({"names": names, "formats": ["<f4"] * 4, "offsets": offsets, "itemsize": 32}))
     return PointCloud2(

@@ -108,7 +108,7 @@ def _fuzz_files(rng: Generator, cloud: PointCloud, count: int) -> Figures:
 def _files(cloud: PointCloud, folder: Path) -> list[tuple[str, bytes]]:
     """The cloud in each encoding of PCD and PLY, with the suffix."""
     cloud.write(folder / "cloud.ply")
-    records, count = pack(cloud)[0], len(cloud)
+    records, count = pack(cloud.xyz, cloud.rgb)[0], len(cloud)
     pcd = f"VERSION 0.7\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH {count}\nHEIGHT 1\n"
     pcd += f"VIEWPOINT 0 0 0 1 0 0 0\nPOINTS {count}\nDATA "
     ply = f"ply\nformat ascii 1.0\nelement vertex {count}\n" + "".join(f"property float {name}\n" for name in "xyzw")
