@@ -4,12 +4,11 @@ from importlib.util import find_spec
 
 # The extra that brings each optional library.
 EXTRAS = {
-    "open3d": "fusion",
     **dict.fromkeys(["rosbags", "mcap", "zstandard"], "bags"),
     **dict.fromkeys(["laspy", "OpenEXR"], "files"),
     "matplotlib": "plots",
     "viser": "view",
-    **dict.fromkeys(["lightning", "joblib", "tensorboard"], "train"),
+    **dict.fromkeys(["lightning", "joblib", "tensorboard", "open3d"], "train"),
     **dict.fromkeys(["cpuinfo", "psutil"], "bench"),
 }
 

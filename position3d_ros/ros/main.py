@@ -17,7 +17,7 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from position3d_ros.errors import Position3DError, first_line
+from position3d_ros.errors import Position3DError, first_line, require
 from position3d_ros.ros.dds_profile import profile_variables
 from position3d_ros.ros.log_folder import ensure_log_folder
 
@@ -37,6 +37,7 @@ def grounding_node() -> None:
 
 def demo_camera() -> None:
     def build(_: threading.Event) -> Node:
+        require("open3d")  # which ray-casts the tabletop
         from position3d_ros.data.samples import generated_tabletop
         from position3d_ros.ros.tools.demo_camera import DemoCamera
 

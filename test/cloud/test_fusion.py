@@ -1,6 +1,7 @@
 from functools import cache
 
 import numpy as np
+import open3d as o3d
 import pytest
 from hypothesis import given
 from scipy.spatial import KDTree
@@ -31,6 +32,23 @@ def fused(*frames, **config):
     fusion = Fusion(FusionConfig(**config))
     assert [fusion.add(frame, 10.0 * i) for i, frame in enumerate(frames)] == [Fused.ADDED] * len(frames)
     return fusion
+
+
+def test_a_frame_is_downsampled_as_open3d_does_it():
+    frame = posed()
+    xyz, rgb = frame.points(FusionConfig.max_range)
+    points = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(xyz.astype(float)))
+    points.colors = o3d.utility.Vector3dVector(rgb.astype(float))
+    expected, cloud = points.voxel_down_sample(0.01), fused(frame, voxel_size=0.01).map().cloud
+    distances, twins = KDTree(moved(np.asarray(expected.points), frame.pose)).query(cloud.xyz)
+    assert len(cloud) == len(expected.points) and distances.max() < 1e-6
+    assert np.array_equal(cloud.rgb, np.rint(expected.colors)[twins])
+
+
+def test_a_frame_that_lies_outside_the_workspace_adds_nothing():
+    fusion = Fusion()
+    fusion.add(posed(), 0.0, bounds=Bounds(Volume.between([9, 9, 9], [10, 10, 10])))
+    assert len(fusion.map().cloud) == 0
 
 
 def count_in(volume, fusion):

@@ -17,11 +17,11 @@ from position3d_ros.cloud.bounds import Bounds
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.fusion.motion import Motion
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.errors import CloudError, require
+from position3d_ros.errors import CloudError
 from position3d_ros.geometry import visibility
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.poses import moved, pose_gap
-from position3d_ros.geometry.voxels import voxelise
+from position3d_ros.geometry.voxels import group_mean, voxelise
 
 MAX_OBJECT_AGE = 30.0  # s that a thing may have been out of view, by default
 _NEAR_VIEW = (0.1, np.radians(10))  # m and radians; frames closer than this take turns in one keyframe's place
@@ -89,10 +89,7 @@ class Fusion:
         up: tuple[float, float, float] | None = (0, 0, 1),
         observer: ArrayLike | None = None,
     ) -> None:
-        require("open3d")
-        import open3d  # a second's work, which only those who fuse should wait for
-
-        self.config, self.up, self._open3d = config or FusionConfig(), up, open3d
+        self.config, self.up = config or FusionConfig(), up
         self.observer = checked_observer(observer)
         self.reset()
 
@@ -156,12 +153,8 @@ class Fusion:
     def _voxels_of(self, frame: PosedFrame, stamp: float, bounds: Bounds) -> _Voxels:
         xyz, rgb = frame.points(self.config.max_range)
         kept = bounds.moved(np.linalg.inv(frame.pose)).keeps(xyz)  # before thinning, which would blend the arm in
-        vectors = self._open3d.utility.Vector3dVector
-        points = self._open3d.geometry.PointCloud(vectors(xyz.compress(kept, 0).astype(float)))
-        points.colors = vectors(rgb.compress(kept, 0).astype(float))
-        thinned = points.voxel_down_sample(self.config.voxel_size)
-        xyz = moved(np.asarray(thinned.points), frame.pose).astype(np.float32)
-        return _Voxels(xyz, np.rint(thinned.colors).astype(np.uint8).reshape(-1, 3), np.full(len(xyz), float(stamp)))
+        xyz, rgb = _downsampled(xyz.compress(kept, 0), rgb.compress(kept, 0), self.config.voxel_size)
+        return _Voxels(moved(xyz, frame.pose).astype(np.float32), rgb, np.full(len(xyz), float(stamp)))
 
     def _near_change(self, xyz: np.ndarray, changes: np.ndarray) -> np.ndarray:
         if len(changes) and len(xyz):
@@ -181,6 +174,15 @@ class Fusion:
 def checked_observer(observer: ArrayLike | None) -> np.ndarray | None:
     """As a cloud would hold it. Raises CloudError unless it is a position and a direction."""
     return PointCloud(np.zeros((0, 3)), observer=observer).observer
+
+
+def _downsampled(xyz: np.ndarray, rgb: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each voxel's mean point and mean colour [V, 3]. The grid begins half a voxel below the lowest coordinates."""
+    xyz = xyz.astype(float)
+    # NumPy reduces one column at a time several times as fast as it does all three.
+    origin = np.array([column.min(initial=np.inf) for column in xyz.T]) - size / 2
+    voxel, edges = voxelise(xyz - origin, size)
+    return group_mean(xyz, voxel, len(edges)), np.rint(group_mean(rgb, voxel, len(edges))).astype(np.uint8)
 
 
 def _contradicts(verdicts: np.ndarray) -> bool:

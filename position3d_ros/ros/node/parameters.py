@@ -10,7 +10,7 @@ from rclpy.parameter import Parameter
 from rclpy.validate_topic_name import validate_topic_name
 
 from position3d_ros.cloud.fusion.voxel_map import MAX_OBJECT_AGE, FusionConfig
-from position3d_ros.errors import Position3DError, first_line, require
+from position3d_ros.errors import Position3DError, first_line
 from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS
 
 TOPIC = "points"
@@ -119,8 +119,6 @@ class Parameters(BaseModel):
             raise ValueError("workspace must be [x0, y0, z0, x1, y1, z1], with the lower corner first")
         if any(self.workspace) and not (self.workspace_frame or self.world_frame):
             raise ValueError("a workspace needs workspace_frame or world_frame")
-        if self.fuse:
-            require("open3d")
         _ = self.body
         return self
 
