@@ -1,4 +1,4 @@
-"""Loops that numba compiles. They check no index, so each checks the shapes of its arguments before it runs."""
+"""This module compiles loops with numba. They check no index, so each first checks the shapes of its arguments."""
 
 import inspect
 import os

@@ -1,4 +1,4 @@
-"""Errors that a user can mend. Each message is one line and names the cause."""
+"""This module defines the errors that a user can fix. Each message is one line and names the cause."""
 
 from importlib.util import find_spec
 
@@ -38,7 +38,7 @@ class DataError(Position3DError):
 
 
 def require(*modules: str) -> None:
-    """Refuse, with the way to mend it, unless these optional libraries are installed."""
+    """Raise an error that gives the pip command, unless these optional libraries are installed."""
     if missing := [module for module in modules if not find_spec(module)]:
         extras = ",".join(sorted({EXTRAS[module] for module in missing}))
         raise Position3DError(f'this needs {", ".join(missing)}: run `pip install "position3d_ros[{extras}]"`')

@@ -1,4 +1,4 @@
-"""Limits on input, and their checks. Each refusal is quick."""
+"""This module limits the size of clouds and sentences, and refuses larger ones before any work is spent on them."""
 
 from position3d_ros.errors import CloudError, TextError
 

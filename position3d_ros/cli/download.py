@@ -11,7 +11,7 @@ from position3d_ros.tracking.watch import Watch
 def run(options: Namespace) -> None:
     if options.to is None:
         for encoder in (SIGLIP, MINILM):
-            encoder.mend()
+            encoder.repair()
         Watch(Grounder(device="cpu")).warm_up()  # which also compiles the kernels
         print("This machine is ready, and needs no network from now on.")
         return

@@ -1,1 +1,1 @@
-"""Point clouds, and the formats that they arrive in."""
+"""This package holds the PointCloud class, and reads clouds from files, bags and sensor messages."""

@@ -1,4 +1,4 @@
-"""Points far behind a scene: a depth camera's largest value, or a simulator's far plane."""
+"""This module finds points far behind a scene, such as a depth camera's largest value or a simulator's far plane."""
 
 import numpy as np
 from scipy.spatial import KDTree

@@ -1,4 +1,4 @@
-"""The part of space that counts: within a workspace, and outside the robot's own body."""
+"""This module crops clouds to a workspace, and removes the robot's own body from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _TOUCHING = 0.008  # m
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """All that lies within `radius` of a box."""
+    """A box that is inflated by `radius`, which makes spheres and capsules too."""
 
     core: Box
     radius: float = 0.0
@@ -28,7 +28,7 @@ class Volume:
 
     @classmethod
     def capsule(cls, start: ArrayLike, end: ArrayLike, radius: float) -> "Volume":
-        """A sphere, if the two ends are one point."""
+        """The capsule between two points, which is a sphere if they are the same."""
         start, end = np.asarray(start, float), np.asarray(end, float)
         length = float(np.linalg.norm(end - start))
         rotation = look_at(end - start, np.array([0.0, 0, 1])).T if length > 1e-6 else np.eye(3)
@@ -47,7 +47,7 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
-    """Without a `workspace`, everywhere but in the `robot`."""
+    """Keeps the points inside the `workspace`, if there is one, and outside the volumes of the `robot`."""
 
     workspace: Volume | None = None
     robot: Sequence[Volume] = ()
@@ -56,18 +56,18 @@ class Bounds:
         return Bounds(self.workspace and self.workspace.moved(pose), [volume.moved(pose) for volume in self.robot])
 
     def keeps(self, xyz: np.ndarray, margin: float = 0.0) -> np.ndarray:
-        """Which of the points [N, 3] count, with `margin` to spare."""
+        """Which of the points [N, 3] are kept, with `margin` to spare."""
         kept = np.ones(len(xyz), bool) if self.workspace is None else self.workspace.contains(xyz, -margin)
         for volume in self.robot:
             kept &= ~volume.contains(xyz, margin)
         return kept
 
     def cuts(self, xyz: np.ndarray) -> bool:
-        """Whether the thing with these points may go on where nothing counts."""
+        """Whether the object with these points touches the bounds, and so may be cut off by them."""
         return not self.keeps(xyz, _TOUCHING).all()
 
     def crop(self, cloud: PointCloud) -> PointCloud:
-        """The cloud in its own shape, without depth where nothing counts."""
+        """The cloud in its own shape, with no depth at the points that are not kept."""
         if self.workspace is None and not self.robot:
             return cloud
         kept = self.keeps(cloud.xyz.reshape(-1, 3)).reshape(*cloud.shape, 1)

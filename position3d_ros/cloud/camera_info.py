@@ -1,4 +1,4 @@
-"""A CameraInfo as the pinhole camera of one image, following REP 104."""
+"""This module turns a CameraInfo into the pinhole model of one image and undoes lens distortion, following REP 104."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Colours as shares of the eleven basic colour terms."""
+"""This module scores a colour against the eleven basic colour terms, such as "red" and "grey"."""
 
 import numpy as np
 from skimage.color import rgb2lab

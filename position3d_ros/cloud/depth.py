@@ -1,4 +1,4 @@
-"""A depth image's units, and its picture's size."""
+"""This module back-projects a depth image into points, after converting its units and resizing its colour image."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,7 @@ def check_scale(scale: float | None, name: str) -> None:
 
 
 def in_metres(depth: np.ndarray, scale: float | None) -> np.ndarray:
-    """Depth [H, W] as float32, with NaN for none."""
+    """Convert a depth image [H, W] to float32 metres, with NaN where there is no depth."""
     check_scale(scale, "depth_scale (--depth-scale)")
     if depth.dtype == np.uint8 and (depth.ndim == 3 or (depth.ndim == 2 and scale is None)):
         raise CloudError(
@@ -59,7 +59,7 @@ def same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def fit_picture(rgb: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The picture [h, w, 3] at the size of its depth image."""
+    """Resize the colour image [h, w, 3] to the height and width of its depth image."""
     if rgb.shape[:2] == shape:
         return rgb
     if not same_aspect(rgb.shape, shape):
@@ -71,7 +71,10 @@ def fit_picture(rgb: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def depth_intrinsics(intrinsics: np.ndarray, depth: tuple[int, ...], picture: tuple[int, ...]) -> np.ndarray:
-    """Phones save the intrinsics of the larger picture. Their principal point then lies in that picture's middle."""
+    """Return the intrinsics of the depth image, given either its own or those of the colour image.
+
+    Phones save those of the larger colour image. Their principal point then lies in the middle of that one.
+    """
     own, other = np.array(depth[1::-1]), np.array(picture[1::-1])
     from_own, from_other = (np.abs(intrinsics[:2, 2] / size - 0.5).max() for size in (own, other))
     distinct = max(own[0], other[0]) > _DISTINCT_SIZES * min(own[0], other[0])

@@ -1,4 +1,4 @@
-"""Posed RGB-D frames of a cloud's scene."""
+"""A posed frame holds one colour image and one depth image, with the camera's intrinsics and pose."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +20,8 @@ _MAX_SIDE = 1000  # pixels, of a picture that is made up for loose points
 
 @dataclass(frozen=True, eq=False)
 class PosedFrame:
+    """An RGB-D frame, and where the camera was when it was taken."""
+
     rgb: np.ndarray  # [H, W, 3], uint8
     depth: np.ndarray  # [h, w], metres; 0 or NaN for none
     intrinsics: np.ndarray  # [3, 3], of the depth image
@@ -40,7 +42,7 @@ class PosedFrame:
 
     @classmethod
     def from_cloud(cls, cloud: PointCloud, pose: np.ndarray) -> "PosedFrame":
-        """The picture behind one camera's cloud, black where it has no colour. `pose` is that of the cloud's frame.
+        """Recover the RGB-D frame of one camera's cloud, black without colour. `pose` is that of the cloud's frame.
 
         An organised cloud may be in any frame. Any other is seen from its viewpoint, or else from its origin.
         """
@@ -85,13 +87,13 @@ class PosedFrame:
         return self.rgb[rows.T, columns.T]
 
     def points(self, max_depth: float) -> tuple[np.ndarray, np.ndarray]:
-        """Those with depth [N, 3], in the optical frame, and their colours."""
+        """Back-project the pixels that have depth to points [N, 3] in the optical frame, with their colours."""
         kept = ((self.depth > 0) & (self.depth < max_depth)).ravel()
         xyz = pixel_rays(self.intrinsics, *self.depth.shape) * self.depth[..., None]
         return xyz.reshape(-1, 3).compress(kept, 0), self.aligned.reshape(-1, 3).compress(kept, 0)
 
     def visibility_of(self, xyz: np.ndarray, rgb: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The verdicts of `geometry.sight` on points [N, 3], and their flat pixels in the depth image."""
+        """Label points [N, 3] as `geometry.visibility` does, and give their flat pixels in the depth image."""
         projection = self.intrinsics @ np.linalg.inv(self.pose)[:3]
         rgb = np.zeros(xyz.shape, np.uint8) if rgb is None else rgb
         # One layout and one type for each, so that the kernel is compiled once.

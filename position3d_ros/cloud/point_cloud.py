@@ -1,4 +1,4 @@
-"""The cloud that everything else takes."""
+"""PointCloud is the input of every model. It is made from arrays, a file, a bag or a depth image."""
 
 from os import PathLike
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Where a cloud was seen from. A given viewpoint is used as it is; no frame's axes are taken on trust."""
+"""This module finds where a cloud was seen from. It uses a given viewpoint as it is, and trusts no frame's axes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ _LEAST_DISTANCE, _EYE_RISE = 0.4, 0.7  # m, and height per distance: the decoder
 
 @dataclass(frozen=True, eq=False)
 class Viewpoint:
-    """In the cloud's frame."""
+    """Where a cloud was seen from and in which direction, in the cloud's frame."""
 
     position: np.ndarray
     gaze: np.ndarray  # a unit vector
@@ -60,7 +60,7 @@ class Viewpoint:
 
 
 def find_viewpoint(cloud: PointCloud, frames: Sequence[PosedFrame] = ()) -> Viewpoint:
-    """The viewer of a cloud that has passed `check`."""
+    """Find the viewpoint of a cloud that has passed `check`."""
     valid = cloud.valid()
     indices = np.flatnonzero(valid)
     indices = np.random.default_rng(0).choice(indices, min(len(indices), _SAMPLES), replace=False)

@@ -1,4 +1,4 @@
-"""Where a cloud without a camera's grid or a given viewpoint was seen from, wherever its origin lies."""
+"""This module estimates where an unorganised cloud was seen from when no viewpoint is given, wherever its origin is."""
 
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ def guess_viewpoint(xyz: np.ndarray, up: np.ndarray | None) -> tuple[np.ndarray,
 
     The second value is `up` if that was given, or +z if the cloud is a level map, or else None.
     """
-    views = _Views(xyz[:_SAMPLES], up)
+    views = _ViewScorer(xyz[:_SAMPLES], up)
     if not _could_be_sensor(xyz, views.planes[0]):
         return views.best(), views.up
     origin = np.zeros(3)
@@ -72,8 +72,8 @@ def _could_be_sensor(xyz: np.ndarray, plane: _Plane) -> bool:
     return bool(closest > _MIN_RANGE and near < _MAX_RANGE and one_way and abs(plane.point @ plane.normal) > 0.1 * near)
 
 
-class _Views:
-    """How well each position explains the points as one camera's view."""
+class _ViewScorer:
+    """Scores how well a position explains the points as one camera's view, and searches for the best."""
 
     def __init__(self, xyz: np.ndarray, up: np.ndarray | None) -> None:
         self._xyz, middle = xyz, np.median(xyz, axis=0)

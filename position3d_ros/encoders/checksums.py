@@ -1,4 +1,4 @@
-"""Telling whether a file is the expected one, either quickly or surely."""
+"""This module checks that a file is the expected one, either quickly from samples of it or from every byte."""
 
 import hashlib
 from pathlib import Path
@@ -16,7 +16,7 @@ class Checksum(NamedTuple):
         return cls(_sha256(path), _fingerprint(path))
 
     def matches(self, path: Path, thorough: bool) -> bool:
-        """The fingerprint tells other weights, and a file that is cut short or blank. Only `thorough` finds all."""
+        """The fingerprint catches other weights, or a truncated or blank file; only `thorough` catches any change."""
         try:
             return _fingerprint(path) == self.fingerprint and (not thorough or _sha256(path) == self.sha256)
         except OSError:

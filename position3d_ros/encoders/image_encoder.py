@@ -1,4 +1,4 @@
-"""The frozen image-text encoder, SigLIP 2."""
+"""This module embeds image crops and phrases in one space, with a frozen SigLIP 2."""
 
 from collections import ChainMap
 from functools import partial
@@ -22,11 +22,11 @@ PATCHES = 14  # along a crop's side, as it was trained
 _TEXT_LENGTH = 64  # it was trained on text padded to this length, works in the padding, and reads the last position
 _FOCUS = 3.0  # how many nats less the pooling attends to a patch that does not show the object
 _CPU_TOKENS = 800  # in a batch; a larger one outgrows the cache
-_REMEMBERED_PHRASES = 1000
+_PHRASE_CACHE_SIZE = 1000
 
 
 class ImageTextEncoder:
-    """`exact` keeps to float32 and to all tokens, as training wants."""
+    """SigLIP's two towers. With `exact`, which training sets, they run in float32 and on all tokens."""
 
     def __init__(self, device: torch.device, exact: bool = False) -> None:
         int8 = serves_in_int8(device) and not exact
@@ -42,7 +42,7 @@ class ImageTextEncoder:
         self.padding = None if exact or device.type == "cuda" else InferredPadding.read().to(self.dtype)
         self._read_whole = CudaGraph(self.read)
         self.given_phrases: dict[str, Tensor] = {}  # which its user has embedded beforehand
-        self.known_phrases: LRUCache[str, Tensor] = LRUCache(_REMEMBERED_PHRASES)
+        self.known_phrases: LRUCache[str, Tensor] = LRUCache(_PHRASE_CACHE_SIZE)
 
     @torch.inference_mode()
     def images(self, crops: np.ndarray, coverage: np.ndarray) -> Tensor:
@@ -75,7 +75,7 @@ class ImageTextEncoder:
 
     @torch.inference_mode()
     def phrases(self, phrases: list[str]) -> Tensor:
-        """Unit vectors [N, 768]."""
+        """Embed phrases as unit vectors [N, 768]. Recent ones come from a cache."""
         phrases, known = [phrase.lower() for phrase in phrases], ChainMap(self.given_phrases, self.known_phrases)
         vectors = {phrase: known[phrase] for phrase in phrases if phrase in known}
         if new := sorted(set(phrases) - vectors.keys()):
@@ -89,7 +89,7 @@ class ImageTextEncoder:
         return torch.stack([vectors[phrase] for phrase in phrases])
 
     def tokens(self, phrases: list[str]) -> Tensor:
-        """[N, 64]."""
+        """The token ids [N, 64] of the caption "a photo of a ..." for each phrase."""
         captions = [f"a photo of a {phrase.lower()}." for phrase in phrases]
         ids = self.tokenizer(captions, padding="max_length", max_length=_TEXT_LENGTH, truncation=True)["input_ids"]
         return torch.tensor(ids)
@@ -99,7 +99,7 @@ class ImageTextEncoder:
         return ids[:, LONGEST] == self.tokenizer.pad_token_id
 
     def read(self, x: Tensor, padding: InferredPadding | None = None) -> Tensor:
-        """Unit vectors [N, 768], from what `words` makes of the tokens."""
+        """Run the text tower on the token embeddings that `words` gives, and return unit vectors [N, 768]."""
         x, last = x[:, padding.computed] if padding else x, len(self.text.encoder) - 1
         for number, layer in enumerate(self.text.encoder):
             x = layer(x, number == last, partial(padding.completed, number) if padding else None)

@@ -1,4 +1,4 @@
-"""Linear layers in 8-bit integers, which an x86 CPU multiplies two to four times as fast as floats."""
+"""This module quantises linear layers to int8, which an x86 CPU multiplies two to four times as fast as floats."""
 
 import platform
 from functools import cache
@@ -27,7 +27,7 @@ def _never_saturates(limit_pairs: bool) -> bool:
 
 
 class Int8Linear(nn.Module):
-    """For inference. Each row of the input has a scale of its own, since a few of a transformer's tokens are huge.
+    """A quantised layer for inference. Each input row has its own scale, as a few of a transformer's tokens are huge.
 
     A CPU without VNNI adds each pair of neighbouring products in 16 bits, which saturate. `limit_pairs` scales the
     weights so that the sum of a pair is in range as well. By default it is set where this machine needs it.

@@ -1,4 +1,4 @@
-"""SigLIP's text tower on a third of its tokens.
+"""This module lets SigLIP's text tower run on a third of its tokens, by inferring the padding from them.
 
 A short phrase is padded to 64 tokens, and the tower works in that padding, so it cannot be dropped. But the tokens
 vary together. Only some go through the layers, and the keys and values of the others are a linear function of theirs.
@@ -16,7 +16,7 @@ LONGEST = 12  # tokens of a caption, at most; all that can hold a part of its ph
 
 
 class InferredPadding(nn.Module):
-    """For L layers with H heads of width D, in which K tokens are computed and P are inferred.
+    """Infers P tokens from K computed ones, in each of L layers with H heads of width D.
 
     computed: their places [K], the last one last. weights: [L, 2, H, P, K]. means: [L, 2, H, P, D].
     correction: [W + 1, W], a map and a shift that are added to the embedding.
@@ -35,7 +35,7 @@ class InferredPadding(nn.Module):
         return cls(**read_tensors(path)[0])
 
     def completed(self, layer: int, key_values: Tensor) -> Tensor:
-        """From those of the computed tokens [2, B, H, K, D] to all [2, B, H, K + P, D]."""
+        """Extend the keys and values of the computed tokens [2, B, H, K, D] to all tokens [2, B, H, K + P, D]."""
         _, batch, heads, count, size = key_values.shape
         side_by_side = key_values.permute(0, 2, 3, 1, 4).reshape(2 * heads, count, batch * size)
         completed = torch.bmm(self.weights[layer], side_by_side).view(2, heads, -1, batch, size)

@@ -1,4 +1,4 @@
-"""Any Hugging Face image encoder, as a grid of features over a picture."""
+"""This module turns an image into a grid of patch features, with any Hugging Face image encoder."""
 
 import math
 import shutil
@@ -18,7 +18,7 @@ _PREPROCESSOR = "preprocessor_config.json"
 
 
 class PatchEncoder:
-    """The whole picture is squeezed into the encoder's square, since a crop would leave points unseen."""
+    """Encodes a whole image, resized to the encoder's square, since a crop would leave points unseen."""
 
     def __init__(self, name: str | Path, device: torch.device) -> None:
         folder, self.device, self.dtype = fetch(name), device, encoder_dtype(device)

@@ -1,4 +1,4 @@
-"""Getting pretrained encoders onto this machine."""
+"""This module downloads, verifies and loads the pretrained encoders."""
 
 import os
 import shutil
@@ -47,10 +47,10 @@ class Pretrained:
         return None
 
     def folder(self) -> Path:
-        """It touches the network only if there is no local one."""
+        """Return the encoder's folder, and download it only if there is no local copy."""
         return self.local_folder() or self._download()
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         """Verify every byte of the copy that is served, and fetch what is missing or damaged."""
         if (folder := self._users_folder()) is None:
             if not self._cached(thorough=True):
@@ -61,7 +61,7 @@ class Pretrained:
             self.local_folder(thorough=True)
 
     def copy_into(self, parent: Path) -> Path:
-        """Make a verified copy in a folder there, or mend the one that it has."""
+        """Make a verified copy in a folder there, or repair the one that it has."""
         folder = parent / self._folder_name
         folder.mkdir(parents=True, exist_ok=True)
         if damaged := self._damaged(folder, thorough=True):
@@ -170,7 +170,7 @@ def fetch(name: str | Path) -> Path:
 
 
 def load_encoder(folder: Path, dtype: torch.dtype, **changes: int) -> PreTrainedModel:
-    """Frozen. `changes` are to its config."""
+    """Load a frozen encoder. `changes` override its config."""
     with loading(folder):
         if not folder.is_dir():
             raise FileNotFoundError("there is no such folder")

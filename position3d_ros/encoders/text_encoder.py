@@ -1,4 +1,4 @@
-"""The small frozen text encoder."""
+"""This module embeds sentences and their tokens with a small frozen text encoder, MiniLM."""
 
 from typing import Any, NamedTuple
 
@@ -15,12 +15,14 @@ _LAYERS = (1, 4)  # an early one knows which word it is, a later one its part in
 
 
 class Pieces(NamedTuple):
+    """A padded batch of tokenised sentences."""
+
     ids: Tensor  # [B, T]
     valid: Tensor  # [B, T]
 
 
 class TextEncoder:
-    """`exact` keeps to float32 on a GPU too, as training wants."""
+    """MiniLM and its tokenizer. With `exact`, which training sets, it runs in float32 on a GPU too."""
 
     def __init__(self, device: torch.device, exact: bool = False) -> None:
         self.device = device
@@ -34,16 +36,16 @@ class TextEncoder:
         return pieces, offsets, [batch.word_ids(i) for i in range(len(texts))]
 
     def features(self, pieces: Pieces) -> Tensor:
-        """[B, T, 768], on the device that the pieces are on."""
+        """Each token's features [B, T, 768], on the device that the pieces are on."""
         hidden = self._states(pieces, max(_LAYERS))
         return torch.cat([F.layer_norm(hidden[i].float(), hidden[i].shape[-1:]) for i in _LAYERS], -1)
 
     def meanings(self, pieces: Pieces) -> Tensor:
-        """Unit vectors [B, 384], likewise."""
+        """Each sentence's embedding, as unit vectors [B, 384] on the device that the pieces are on."""
         return F.normalize((self._states(pieces, None)[-1].float() * pieces.valid[..., None]).sum(1), dim=-1)
 
     def __call__(self, texts: list[str]) -> Tensor:
-        """Their meanings."""
+        """Embed sentences as unit vectors [B, 384]."""
         return self.meanings(Pieces(*(values.to(self.device) for values in self.split(texts)[0])))
 
     @torch.no_grad()
@@ -54,12 +56,12 @@ class TextEncoder:
 
 
 def bert_states(model: Any, ids: Tensor, valid: Tensor, depth: int | None = None) -> list[Tensor]:
-    """Those of a BERT or a RoBERTa before and after each layer. Its own `forward` may wait for the device."""
+    """A BERT's or a RoBERTa's hidden states before and after each layer. Its own `forward` may synchronise CUDA."""
     hidden, heads, allowed = [model.embeddings(ids)], model.config.num_attention_heads, valid[:, None, None]
     for layer in model.encoder.layer[:depth]:
         x, own = hidden[-1], layer.attention.self
         inputs = (part(x).unflatten(2, (heads, -1)).transpose(1, 2) for part in (own.query, own.key, own.value))
-        heard = F.scaled_dot_product_attention(next(inputs), next(inputs), next(inputs), allowed)
-        x = layer.attention.output(heard.transpose(1, 2).flatten(2), x)
+        attended = F.scaled_dot_product_attention(next(inputs), next(inputs), next(inputs), allowed)
+        x = layer.attention.output(attended.transpose(1, 2).flatten(2), x)
         hidden.append(layer.output(layer.intermediate(x), x))
     return hidden

@@ -1,4 +1,4 @@
-"""The layers of SigLIP's two transformers, arranged for serving."""
+"""This module rebuilds the layers of SigLIP's two transformers for fast inference."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,14 +20,14 @@ def _linear(parts: list[nn.Linear], int8: bool) -> nn.Module:
 
 
 class Layer(nn.Module):
-    """From one of transformers' SiglipEncoderLayer."""
+    """One of transformers' SiglipEncoderLayer, with its queries, keys and values from a single product."""
 
     def __init__(self, layer: Any, int8: bool) -> None:
         super().__init__()
         attention = layer.self_attn
         self.heads, self.first_norm, self.second_norm = attention.num_heads, layer.layer_norm1, layer.layer_norm2
-        self.inputs = _linear([attention.q_proj, attention.k_proj, attention.v_proj], int8)
-        self.output, self.widen, self.narrow = (
+        self.qkv = _linear([attention.q_proj, attention.k_proj, attention.v_proj], int8)
+        self.output, self.fc1, self.fc2 = (
             _linear([part], int8) for part in (attention.out_proj, layer.mlp.fc1, layer.mlp.fc2)
         )
         # The exact function is within a thousandth of the tanh form that it was trained with, and five times as fast.
@@ -35,10 +35,10 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, last_only: bool = False, complete: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """For tokens [B, N, D]. `complete` adds the keys and values of others to theirs, [2, B, H, N, D / H]."""
-        inputs = self.inputs(self.first_norm(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        inputs = self.qkv(self.first_norm(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         queries, (keys, values) = inputs[0], complete(inputs[1:]) if complete else inputs[1:]
         if last_only:
             x, queries = x[:, -1:], queries[:, :, -1:]
         x = self.output(F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)).add_(x)
-        hidden = self.widen(self.second_norm(x))
-        return self.narrow(torch.ops.aten.gelu_(hidden, approximate=self.approximate)).add_(x)
+        hidden = self.fc1(self.second_norm(x))
+        return self.fc2(torch.ops.aten.gelu_(hidden, approximate=self.approximate)).add_(x)

@@ -1,4 +1,4 @@
-"""Any Hugging Face text encoder, as a part of a network that is trained."""
+"""This module wraps any Hugging Face text encoder as a part of a network that is trained."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Pieces(NamedTuple):
 
 
 class Splitter:
-    """Sentences to word pieces."""
+    """Tokenises sentences into word pieces."""
 
     def __init__(self, folder: Path) -> None:
         with loading(folder):
@@ -37,7 +37,7 @@ class Splitter:
 
 
 class WordEncoder(nn.Module):
-    """Unless it is `tuned`, its weights are no part of the state: `folder` holds them already."""
+    """Gives each token a feature. Unless it is `tuned`, its weights stay in `folder`, out of the state dict."""
 
     def __init__(self, folder: Path, tuned: bool) -> None:
         super().__init__()
@@ -54,11 +54,11 @@ class WordEncoder(nn.Module):
 
     @property
     def never_waits(self) -> bool:
-        """For the device, in serving. Of other kinds of encoder that is not known."""
+        """Whether inference is known not to synchronise with the device, which a CUDA graph requires."""
         return self.model.config.model_type in ("bert", "roberta")
 
     def forward(self, pieces: Pieces) -> Tensor:
-        """[B, T, width]."""
+        """Each token's features [B, T, width]."""
         if self.never_waits and not self.training:
             return bert_states(self.model, pieces.ids, pieces.valid)[-1]
         return self.model(input_ids=pieces.ids, attention_mask=pieces.valid.long()).last_hidden_state

@@ -1,1 +1,1 @@
-"""Plain functions on arrays of points. Lengths are in metres."""
+"""This package holds plain geometric functions on arrays of points. Lengths are in metres."""

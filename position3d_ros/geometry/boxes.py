@@ -1,4 +1,4 @@
-"""Upright boxes."""
+"""This module fits and transforms upright oriented bounding boxes."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -20,7 +20,7 @@ class Box:
     support: float | None = None  # the height of what it rests on, from its centre; None if nothing is seen under it
 
     def corners(self) -> np.ndarray:
-        """[8, 3]. Two corners share an edge when their indices differ in one bit."""
+        """The corners [8, 3]. Two share an edge when their indices differ in one bit."""
         return self.center + (np.array(list(product((-0.5, 0.5), repeat=3))) * self.size) @ self.rotation.T
 
     def transformed(self, rotation: np.ndarray, translation: np.ndarray) -> "Box":
@@ -31,7 +31,7 @@ class Box:
         return self.transformed(pose[:3, :3], pose[:3, 3])
 
     def support_plane(self) -> np.ndarray | None:
-        """(a, b, c, d) with ax + by + cz + d = 0; the normal is up."""
+        """The plane (a, b, c, d) that the box stands on, with ax + by + cz + d = 0; the normal is up."""
         up = self.rotation[:, 2]
         return None if self.support is None else np.append(up, -(self.center @ up + self.support))
 

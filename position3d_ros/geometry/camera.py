@@ -1,4 +1,4 @@
-"""Pinhole cameras. Optical axes: x right, y down, z forward."""
+"""This module models pinhole cameras and fits them to points. Optical axes are x right, y down and z forward."""
 
 import numpy as np
 

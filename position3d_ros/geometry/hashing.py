@@ -1,4 +1,4 @@
-"""A hash table from voxels' keys to their numbers, for numba kernels."""
+"""This module maps voxels' integer keys to indices, in a hash table that numba kernels can use."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 @subroutine()
 def empty_table(most: int) -> np.ndarray:
-    """Its slots hold indices into an array of at most so many keys, or -1."""
+    """Make a table for up to `most` keys. Each slot holds an index into the array of keys, or -1."""
     size = 16
     while size < 1.5 * most:
         size *= 2
@@ -18,7 +18,7 @@ def empty_table(most: int) -> np.ndarray:
 
 @subroutine(inline="always")
 def slot_of(table: np.ndarray, keys: np.ndarray, key: int) -> np.int64:
-    """Where the key's index is, or belongs."""
+    """Find the slot that holds the key's index, or the empty one where it belongs."""
     slot = np.int64((np.uint64(key) * _SCRAMBLE) >> np.uint64(34)) & (len(table) - 1)
     while table[slot] >= 0 and keys[table[slot]] != key:
         slot = (slot + 1) & (len(table) - 1)

@@ -1,4 +1,4 @@
-"""The exact nearest neighbours of every point of a cloud.
+"""This k-d tree finds the exact nearest neighbours of every point of a cloud.
 
 A library's tree is walked once for each point. This one is walked once for each leaf, whose points then share their
 candidates, and the loops over those are vectorised.
@@ -10,10 +10,10 @@ import numpy as np
 
 from position3d_ros.compiled import kernel, subroutine
 
-_LEAF = 32  # points, at most
-_RUN = 16  # nodes that one thread takes in a row
+_LEAF_SIZE = 32  # points, at most
+_CHUNK = 16  # nodes that one thread takes in a row
 _BISECTIONS = 150
-_LANES = 16  # rows are padded to a multiple of this
+_SIMD_WIDTH = 16  # rows are padded to a multiple of this
 
 
 class Tree(NamedTuple):
@@ -26,7 +26,7 @@ class Tree(NamedTuple):
 
 @kernel("cloud: N 3")
 def build_tree(cloud: np.ndarray) -> Tree:
-    """Of finite points [N, 3]. Each node is cut through the middle of its longest side."""
+    """Build the tree of finite points [N, 3]. Each node is split at the middle of its longest side."""
     xyz, order = cloud.copy(), np.arange(len(cloud))
     nodes, bounds, areas = np.empty((2 * len(xyz), 3), np.int64), np.empty((2 * len(xyz), 2, 3)), np.empty(2 * len(xyz))
     nodes[0], node, count = (0, len(xyz), 0), 0, 1
@@ -37,9 +37,9 @@ def build_tree(cloud: np.ndarray) -> Tree:
             x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
             x0, y0, z0, x1, y1, z1 = min(x0, x), min(y0, y), min(z0, z), max(x1, x), max(y1, y), max(z1, z)
         bounds[node, 0], bounds[node, 1] = (x0, y0, z0), (x1, y1, z1)
-        if node == 0 or end - start > _LEAF // 4:
+        if node == 0 or end - start > _LEAF_SIZE // 4:
             areas[node] = ((x1 - x0) ** 2 + (y1 - y0) ** 2 + (z1 - z0) ** 2) / (2 * (end - start))
-        if end - start > _LEAF:
+        if end - start > _LEAF_SIZE:
             axis = 0 if x1 - x0 >= max(y1 - y0, z1 - z0) else 1 if y1 - y0 >= z1 - z0 else 2
             cut, middle = (bounds[node, 0, axis] + bounds[node, 1, axis]) / 2, start
             for i in range(start, end):  # it swaps every time, since a branch here could not be foreseen
@@ -59,26 +59,28 @@ def build_tree(cloud: np.ndarray) -> Tree:
 @kernel("tree.xyz: N 3, distances: N K, indices: N K", error_model="numpy")
 def search(tree: Tree, distances: np.ndarray, indices: np.ndarray, part: int, parts: int) -> None:
     """Fill one part of the rows of `distances` and `indices` [N, K], the nearest first. K is under N."""
-    xyz, size, wanted = tree.xyz, len(tree.xyz) + _LANES, indices.shape[1] + 1
+    xyz, size, wanted = tree.xyz, len(tree.xyz) + _SIMD_WIDTH, indices.shape[1] + 1
     plenty = _padded(wanted + 8)
     near, rows = np.empty((3, size), np.float32), np.empty(size, np.int32)
     squares, kept, kept_rows = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.int32)
-    stack, pending, ranked = np.empty(len(tree.nodes), np.int64), np.empty(_LEAF, np.int64), np.empty(size, np.int32)
+    stack, ranked = np.empty(len(tree.nodes), np.int64), np.empty(size, np.int32)
+    pending = np.empty(_LEAF_SIZE, np.int64)
     for leaf in range(len(tree.nodes)):
         start, end = tree.nodes[leaf, 0], tree.nodes[leaf, 1]
-        if tree.nodes[leaf, 2] or leaf // _RUN % parts != part:
+        if tree.nodes[leaf, 2] or leaf // _CHUNK % parts != part:
             continue
-        left, reach = end - start, max(0.55 * (wanted + 2) * tree.areas[leaf], 1e-20)  # squared
+        left, radius2 = end - start, max(0.55 * (wanted + 2) * tree.areas[leaf], 1e-20)  # squared
         for i in range(left):
             pending[i] = start + i
         while left:
             origin = xyz[pending[0]]
-            count = _gather(tree, pending[:left], 1.001 * reach, near, rows, stack)
+            count = _gather(tree, pending[:left], 1.001 * radius2, near, rows, stack)
             tried, left = left, 0
             for i in pending[:tried]:
-                _measure(near, count, xyz[i, 0] - origin[0], xyz[i, 1] - origin[1], xyz[i, 2] - origin[2], squares)
-                limit = np.float32(reach)
-                inside = _count(squares, count, limit)
+                x, y, z = xyz[i, 0] - origin[0], xyz[i, 1] - origin[1], xyz[i, 2] - origin[2]
+                _squared_distances(near, count, x, y, z, squares)
+                limit = np.float32(radius2)
+                inside = _count_below(squares, count, limit)
                 if inside < wanted:
                     pending[left] = i
                     left += 1
@@ -89,7 +91,7 @@ def search(tree: Tree, distances: np.ndarray, indices: np.ndarray, part: int, pa
                         break
                     # On a surface, their number grows with the square of the distance.
                     trial = np.float32((short + limit) / 2 if short else limit * (wanted + plenty) / (2 * inside))
-                    within = _count(squares, count, trial)
+                    within = _count_below(squares, count, trial)
                     short, limit, inside = (trial, limit, inside) if within < wanted else (short, trial, within)
                 if inside > plenty:  # those that are left tie, and any will do
                     _drop_ties(squares, count, short, limit, wanted)
@@ -103,12 +105,12 @@ def search(tree: Tree, distances: np.ndarray, indices: np.ndarray, part: int, pa
                     if kept_rows[j] != i and column < wanted - 1:
                         distances[row, column], indices[row, column] = np.sqrt(kept[j]), tree.order[kept_rows[j]]
                         column += 1
-            reach *= 3
+            radius2 *= 3
 
 
 @subroutine()
-def _gather(tree: Tree, own: np.ndarray, reach: float, near: np.ndarray, rows: np.ndarray, stack: np.ndarray) -> int:
-    """The points within the root of `reach` of the box around those at `own`, from the first of those; how many."""
+def _gather(tree: Tree, own: np.ndarray, radius2: float, near: np.ndarray, rows: np.ndarray, stack: np.ndarray) -> int:
+    """Collect and count the points within sqrt(`radius2`) of the box around `own`, relative to its first point."""
     xyz, bounds = tree.xyz, tree.bounds
     ox, oy, oz = xyz[own[0], 0], xyz[own[0], 1], xyz[own[0], 2]
     x0, y0, z0, x1, y1, z1 = ox, oy, oz, ox, oy, oz
@@ -122,7 +124,7 @@ def _gather(tree: Tree, own: np.ndarray, reach: float, near: np.ndarray, rows: n
         x = max(bounds[node, 0, 0] - x1, x0 - bounds[node, 1, 0], 0.0)
         y = max(bounds[node, 0, 1] - y1, y0 - bounds[node, 1, 1], 0.0)
         z = max(bounds[node, 0, 2] - z1, z0 - bounds[node, 1, 2], 0.0)
-        if x * x + y * y + z * z > reach:
+        if x * x + y * y + z * z > radius2:
             continue
         child = tree.nodes[node, 2]
         if child:
@@ -133,20 +135,20 @@ def _gather(tree: Tree, own: np.ndarray, reach: float, near: np.ndarray, rows: n
             x, y, z = xyz[j, 0], xyz[j, 1], xyz[j, 2]
             near[0, count], near[1, count], near[2, count], rows[count] = x - ox, y - oy, z - oz, j
             x, y, z = x - min(max(x, x0), x1), y - min(max(y, y0), y1), z - min(max(z, z0), z1)
-            count = np.uint32(count + np.uint32(x * x + y * y + z * z <= reach))
-    near[:, count : count + _LANES] = np.inf
+            count = np.uint32(count + np.uint32(x * x + y * y + z * z <= radius2))
+    near[:, count : count + _SIMD_WIDTH] = np.inf
     return int(count)
 
 
 @subroutine(inline="always")
-def _measure(near: np.ndarray, count: int, x: float, y: float, z: float, squares: np.ndarray) -> None:
+def _squared_distances(near: np.ndarray, count: int, x: float, y: float, z: float, squares: np.ndarray) -> None:
     a, b, c = np.float32(x), np.float32(y), np.float32(z)
     for j in range(_padded(count)):
         squares[j] = (near[0, j] - a) ** 2 + (near[1, j] - b) ** 2 + (near[2, j] - c) ** 2
 
 
 @subroutine(inline="always")
-def _count(squares: np.ndarray, count: int, limit: np.float32) -> Any:
+def _count_below(squares: np.ndarray, count: int, limit: np.float32) -> Any:
     total = np.int32(0)
     for j in range(_padded(count)):
         total = np.int32(total + np.int32(squares[j] < limit))
@@ -169,7 +171,7 @@ def _rank(squares: np.ndarray, count: int, wanted: int, ranked: np.ndarray) -> N
     for j in range(wanted + 1):
         ranked[j] = -1
     for j in range(count):
-        place = min(_count(squares, count, squares[j]), wanted)
+        place = min(_count_below(squares, count, squares[j]), wanted)
         while (ranked[place] >= 0) & (place < wanted):  # a tie
             place += 1
         ranked[place] = j
@@ -177,4 +179,4 @@ def _rank(squares: np.ndarray, count: int, wanted: int, ranked: np.ndarray) -> N
 
 @subroutine(inline="always")
 def _padded(count: int) -> int:
-    return (count + _LANES - 1) // _LANES * _LANES
+    return (count + _SIMD_WIDTH - 1) // _SIMD_WIDTH * _SIMD_WIDTH

@@ -1,4 +1,4 @@
-"""Where the work on every point is done: in compiled loops on a CPU, or in torch on a GPU."""
+"""This module picks the implementation of the per-point operators: compiled loops on a CPU, or torch on a GPU."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Operators(NamedTuple):
-    """`put` takes an array to where the others work, and `get` brings one of their results back."""
+    """One device's operators. `put` moves an array to that device, and `get` brings a result back."""
 
     put: Callable[[np.ndarray], Any]
     get: Callable[[Any], np.ndarray]

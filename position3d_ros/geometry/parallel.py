@@ -1,4 +1,4 @@
-"""Sharing a compiled kernel, which does not hold the interpreter's lock, out among threads."""
+"""This module runs a compiled kernel, which releases the GIL, on several threads."""
 
 import os
 from collections.abc import Callable
@@ -9,7 +9,7 @@ _MOST_THREADS = 8
 
 
 def threads_for(shares: float) -> int:
-    """For work that is `shares` times as much as pays for a thread."""
+    """How many threads to use for `shares` times the least work that pays for one."""
     return min(1 + int(shares), os.cpu_count() or 1, _MOST_THREADS)
 
 

@@ -1,4 +1,4 @@
-"""Planes."""
+"""This module fits planes to points, by RANSAC or by least squares."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Rigid transforms, as 4x4 matrices."""
+"""This module builds, applies and compares rigid transforms, which are 4x4 matrices."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -1,4 +1,4 @@
-"""Choosing tokens by position. `valid` [B, N] marks the real tokens of a padded batch."""
+"""This module samples tokens by their position. `valid` [B, N] marks the real tokens of a padded batch."""
 
 import torch
 from torch import Tensor
@@ -27,7 +27,7 @@ def nearest_mask(centres: Tensor, xyz: Tensor, valid: Tensor, count: int) -> Ten
 
 
 def nearest_points(centres: Tensor, xyz: Tensor, valid: Tensor, count: int) -> Tensor:
-    """The same as indices [B, Q, count]. Padding is taken last."""
+    """The neighbours that `nearest_mask` marks, as indices [B, Q, count]. Padding is taken last."""
     distance = torch.cdist(centres.detach(), xyz).masked_fill(~valid[:, None], torch.inf)
     return distance.topk(count, largest=False, sorted=False).indices
 

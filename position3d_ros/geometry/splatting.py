@@ -1,4 +1,4 @@
-"""Rendering points as a picture."""
+"""This module renders points into an image by splatting."""
 
 import numpy as np
 from numba.extending import register_jitable

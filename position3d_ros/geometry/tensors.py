@@ -1,4 +1,4 @@
-"""The compiled operators' twins in plain torch, for a GPU. They take and give tensors where those have arrays."""
+"""This module implements the compiled operators in plain torch, for a GPU, with tensors in place of arrays."""
 
 import math
 

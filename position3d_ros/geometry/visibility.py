@@ -1,4 +1,4 @@
-"""What a depth camera's picture says of points that were seen at another time."""
+"""This module tests points from another time against an RGB-D frame: each is visible, occluded, changed or gone."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def depth_tolerance(depth: float) -> float:
 def visibility_of(
     xyz: np.ndarray, rgb: np.ndarray, projection: np.ndarray, depth: np.ndarray, picture: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The verdict [N] on each point, and its flat pixel [N]. `projection` is 3x4. Pure black stands for no colour."""
+    """Each point's label [N] and flat pixel [N]. `projection` is 3x4. Pure black stands for no colour."""
     height, width = depth.shape
     reach, p = max(1, round(_WINDOW * width)), projection
     verdicts, pixels = np.full(len(xyz), OUTSIDE, np.uint8), np.zeros(len(xyz), np.int64)

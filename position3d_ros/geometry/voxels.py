@@ -1,4 +1,4 @@
-"""Voxel grids, and sums over groups of points."""
+"""This module assigns points to voxels, and sums or averages values over groups of points."""
 
 import numpy as np
 
@@ -23,13 +23,13 @@ def voxelise(xyz: np.ndarray, size: float, growth: float = 0.0) -> tuple[np.ndar
 
 
 def in_steps(factor: float) -> float:
-    """The nearest on a ladder of factors. A grid scaled by it stays the same when its cloud changes a little."""
+    """Round a scale to an eighth of an octave, so that a grid stays the same when its cloud changes a little."""
     return float(2 ** (np.rint(_STEPS * np.log2(factor)) / _STEPS))
 
 
 @kernel("xyz: N 3")
 def _keys(xyz: np.ndarray, size: float, growth: float) -> np.ndarray:
-    """The shell, and the place along each axis."""
+    """Pack each point's distance shell and its three voxel coordinates into one integer."""
     keys, per_metre = (
         np.empty(len(xyz), np.int64),
         (LEVEL_RATIO ** -np.arange(float(LEVELS)) / size).astype(xyz.dtype),

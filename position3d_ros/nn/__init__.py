@@ -1,1 +1,1 @@
-"""Pretrained encoders, small layers and checkpoints."""
+"""This package holds what the networks share: layers, losses, sparse convolution, devices and checkpoints."""

@@ -1,4 +1,4 @@
-"""Checkpoints: one safetensors file for a network, whose metadata holds the format version and the config."""
+"""This module stores a network as one safetensors file, whose metadata holds the format version and the config."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any])
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and the facts that `write_tensors` stored."""
+    """Read the tensors and the metadata that `write_tensors` stored."""
     with _opened(path) as (file, facts):
         return {name: file.get_tensor(name) for name in file.keys()}, facts  # noqa: SIM118 - not a dict
 

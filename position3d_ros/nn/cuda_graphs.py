@@ -1,4 +1,4 @@
-"""CUDA graphs. A sentence is thousands of tiny kernels, and launching them takes longer than running them."""
+"""This module replays functions as CUDA graphs, since launching thousands of tiny kernels costs more than they do."""
 
 import logging
 from collections.abc import Callable
@@ -20,14 +20,14 @@ _log = logging.getLogger(__name__)
 _failures: list[str] = []  # of captures; after one, torch cannot be relied on to record or replay any graph
 
 
-class _Recording(NamedTuple):
+class _Capture(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
     output: Any
 
 
 class CudaGraph(Generic[Output]):
-    """A function from tensors to tensors, in any tuples and lists, for inference. On a CPU it is only called.
+    """Wraps a function of tensors, in any tuples and lists, for inference. On a CPU it is simply called.
 
     On a GPU, its kernels are recorded once the same shapes come a second time, and from then on launched as one.
     So it must not wait for the device, copy from the host, or depend on anything that changes but its arguments.
@@ -36,8 +36,8 @@ class CudaGraph(Generic[Output]):
 
     def __init__(self, function: Callable[..., Output], most: int = 16) -> None:
         self.function = function
-        self.recordings: LRUCache[tuple, _Recording | None] = LRUCache(most)
-        self._turn = Lock()  # a recording has one set of inputs
+        self.recordings: LRUCache[tuple, _Capture | None] = LRUCache(most)
+        self._lock = Lock()  # a recording has one set of inputs
 
     @torch.inference_mode()
     def __call__(self, *arguments: Any) -> Output:
@@ -51,7 +51,7 @@ class CudaGraph(Generic[Output]):
         if shapes not in self.recordings:
             self.recordings[shapes] = None
             return self.function(*arguments)
-        with self._turn, torch.cuda.device(first.device):
+        with self._lock, torch.cuda.device(first.device):
             recording = self.recordings[shapes] = self.recordings[shapes] or self._record(arguments, first.device)
             if recording is None:
                 return self.function(*arguments)
@@ -60,7 +60,7 @@ class CudaGraph(Generic[Output]):
             recording.graph.replay()
             return _copied(recording.output)  # the next replay overwrites it
 
-    def _record(self, arguments: tuple, device: torch.device) -> _Recording | None:
+    def _record(self, arguments: tuple, device: torch.device) -> _Capture | None:
         arguments, stream = _copied(arguments), _side_stream(device)
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):  # libraries set themselves up for each stream, which cannot be recorded
@@ -76,7 +76,7 @@ class CudaGraph(Generic[Output]):
             with suppress(RuntimeError):
                 _capture(partial(torch.zeros, 1, device=device), device)
             return None
-        return _Recording(graph, _tensors(arguments), output)
+        return _Capture(graph, _tensors(arguments), output)
 
 
 def capture_failure() -> str:
@@ -103,7 +103,7 @@ def _capture(function: Callable[[], Output], device: torch.device) -> tuple[torc
 
 
 def padded(values: Tensor, step: int, *dimensions: int) -> Tensor:
-    """On a GPU, with zeros up to a multiple of `step` along those dimensions, so that few shapes are ever recorded."""
+    """On a GPU, pad those dimensions with zeros to a multiple of `step`, so that few shapes are ever captured."""
     if not values.is_cuda:
         return values
     extra = [-size % step * (dimension in dimensions) for dimension, size in enumerate(values.shape)]

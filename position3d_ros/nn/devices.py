@@ -1,4 +1,4 @@
-"""Choosing the device and the number format."""
+"""This module chooses the device and the floating-point precision."""
 
 import os
 import re
@@ -32,12 +32,12 @@ def choose_device(name: str) -> torch.device:
 
 
 def moved_to(tensors: Tensors, device: torch.device) -> Tensors:
-    """In any tuples and lists."""
+    """Move tensors, in any tuples and lists, to the device."""
     return apply_to_collection(tensors, torch.Tensor, lambda tensor: tensor.to(device))
 
 
 def half_precision(device: torch.device) -> AbstractContextManager:
-    """For a network's products on a GPU, as in its training. A CUDA graph must not read from a cache of casts."""
+    """Autocast on a GPU, as in training. The cache of casts is off, because a CUDA graph must not read from it."""
     return torch.autocast("cuda", torch.float16, cache_enabled=False) if device.type == "cuda" else nullcontext()
 
 

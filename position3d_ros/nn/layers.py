@@ -1,11 +1,11 @@
-"""Small layers that several networks use."""
+"""This module holds small layers that several networks use."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 
 class Gelu(nn.Module):
-    """For rows whose number differs from scene to scene.
+    """A GELU for inputs whose number of rows differs from scene to scene.
 
     On a CPU, torch compiles and keeps a kernel for each shape of a contiguous input. A transpose avoids that.
     """

@@ -1,4 +1,4 @@
-"""Losses that several networks use."""
+"""This module holds losses that several networks use."""
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -17,6 +17,6 @@ def mask_terms(logits: Tensor, truth: Tensor, valid: Tensor) -> tuple[Tensor, Te
 
 
 def focal_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """Of each logit, with Lin et al.'s alpha of 0.25 and gamma of 2."""
+    """The focal loss of each logit, with Lin et al.'s alpha of 0.25 and gamma of 2."""
     entropy = F.binary_cross_entropy_with_logits(logits.float(), truth.float(), reduction="none")
     return (0.75 - 0.5 * truth) * (1 - (-entropy).exp()) ** 2 * entropy

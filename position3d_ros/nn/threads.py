@@ -1,4 +1,4 @@
-"""Keeping NumPy's threads out of torch's way."""
+"""This module keeps NumPy's BLAS threads from competing with torch's."""
 
 from contextlib import AbstractContextManager
 from functools import cache
@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 
 def one_blas_thread() -> AbstractContextManager:
-    """From now until the block ends. OpenBLAS's threads spin after each product, on cores that torch needs."""
+    """Limit OpenBLAS to one thread until the block ends. Its threads spin after each product, on cores torch needs."""
     return _pools().limit(limits=1)
 
 

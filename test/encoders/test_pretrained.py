@@ -128,11 +128,11 @@ def test_a_users_own_weights_are_never_overwritten_and_serve_only_on_purpose(enc
     monkeypatch.setenv(encoder.variable, str(tmp_path))
     assert encoder.folder() == tmp_path
     (tmp_path / WEIGHTS).write_bytes(b"tuned")
-    for step in (encoder.folder, encoder.mend):
+    for step in (encoder.folder, encoder.repair):
         with pytest.raises(ModelError, match="download --to DIR`, and set SOME_ENCODER"):
             step()
     (tmp_path / UNPINNED_FILE).touch()
-    encoder.mend()
+    encoder.repair()
     assert (encoder.folder() / WEIGHTS).read_bytes() == b"tuned"
     (tmp_path / "config.json").unlink()
     with pytest.raises(ModelError, match=r"lacks config\.json"):

@@ -1,4 +1,4 @@
-"""How a camera moves, judged from its poses."""
+"""This module estimates a camera's speed from its poses, and detects jumps in them."""
 
 from collections import deque
 
@@ -13,11 +13,13 @@ TIME_JUMP = 0.5  # s, backwards
 
 
 class Motion:
+    """Keeps one camera's recent poses."""
+
     def __init__(self) -> None:
         self._poses: deque[tuple[float, np.ndarray]] = deque(maxlen=32)
 
     def add(self, pose: np.ndarray, stamp: float) -> bool:
-        """Whether the pose, or time itself, has jumped. Of two poses for one moment, the first counts."""
+        """Record a pose, and say whether it or the clock has jumped. Of two poses with one stamp, the first counts."""
         if self._poses and self._poses[-1][0] == stamp:
             return False
         jumped = False
@@ -30,7 +32,7 @@ class Motion:
         return bool(jumped)
 
     def speeds(self) -> tuple[float, float]:
-        """At the last pose, in metres and radians per second."""
+        """The linear and the angular speed at the last pose, in metres and radians per second."""
         now, pose = self._poses[-1]
         then, earlier = next((entry for entry in reversed(self._poses) if now - entry[0] >= _WINDOW), self._poses[0])
         distance, angle = pose_gap(earlier, pose)

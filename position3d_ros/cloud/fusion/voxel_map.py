@@ -1,4 +1,4 @@
-"""Fusing the frames of moving cameras into one cloud.
+"""This module fuses the frames of moving cameras into one voxel map.
 
 The newest frame replaces all that it shows, and the map remembers only what lies outside it or behind it. An average
 over time would keep a thing for a while after it has been taken, and that is when an arm reaches for it.
@@ -26,11 +26,11 @@ from position3d_ros.geometry.voxels import group_mean, voxelise
 MAX_OBJECT_AGE = 30.0  # s that a thing may have been out of view, by default
 _NEAR_VIEW = (0.1, np.radians(10))  # m and radians; frames closer than this take turns in one keyframe's place
 _PATCH, _PATCH_VOXELS = 5, 12  # voxel edges; noise is scattered, but a real change fills a patch of this size
-_REACH = 0.1  # m; hidden points this near a change may be the back of what has changed
+_CHANGE_RADIUS = 0.1  # m; hidden points this near a change may be the back of what has changed
 _CONTRADICTED = 0.5  # the share of a view that must disagree with the map for its pose to be disbelieved
-_LEAST_JUDGED = 1000  # voxels
-_SEEN_SHARE = 80  # the percentile of its points' stamps at which a thing was last seen
-_SAME_PLACE = 0.02  # m
+_MIN_CONTRADICTING = 1000  # voxels
+_SEEN_PERCENTILE = 80  # of an object's points' stamps, which counts as when it was last seen
+_MATCH_RADIUS = 0.02  # m
 _STEEP = 0.95  # the cosine from the vertical within which a camera looks straight down
 
 
@@ -45,6 +45,8 @@ class FusionConfig:
 
 
 class Fused(Enum):
+    """What `Fusion.add` did with a frame."""
+
     ADDED = "ADDED"
     TOO_FAST = "TOO_FAST"  # the frame was skipped
     STARTED_OVER = "STARTED_OVER"  # the pose or time jumped, so the map holds this frame alone
@@ -52,7 +54,7 @@ class Fused(Enum):
 
 @dataclass(frozen=True, eq=False)
 class FusedMap:
-    """One state of a fusion, which later frames leave as it is."""
+    """A snapshot of the map, which later frames do not change."""
 
     cloud: PointCloud  # in the world's frame, seen from the first camera
     frames: list[PosedFrame]  # the keyframes, the newest last
@@ -60,10 +62,10 @@ class FusedMap:
 
     def last_seen(self, xyz: np.ndarray) -> float:
         """When the thing with the points `xyz` [N, 3] was last in view; minus infinity if the map has lost it."""
-        low, high = xyz.min(0) - _SAME_PLACE, xyz.max(0) + _SAME_PLACE
+        low, high = xyz.min(0) - _MATCH_RADIUS, xyz.max(0) + _MATCH_RADIUS
         near = np.flatnonzero(((self.cloud.xyz > low) & (self.cloud.xyz < high)).all(1))
-        _, found = KDTree(self.cloud.xyz[near]).query(xyz[:: 1 + len(xyz) // 500], distance_upper_bound=_SAME_PLACE)
-        return float(np.percentile(np.append(self.stamps[near], -np.inf)[found], _SEEN_SHARE, method="lower"))
+        _, found = KDTree(self.cloud.xyz[near]).query(xyz[:: 1 + len(xyz) // 500], distance_upper_bound=_MATCH_RADIUS)
+        return float(np.percentile(np.append(self.stamps[near], -np.inf)[found], _SEEN_PERCENTILE, method="lower"))
 
 
 class _Voxels(NamedTuple):
@@ -78,7 +80,9 @@ class _Keyframe(NamedTuple):
 
 
 class Fusion:
-    """up: a direction in the world's frame, or None to have it estimated.
+    """Builds a map from posed frames.
+
+    up: a direction in the world's frame, or None to have it estimated.
     observer: a position and a direction [2, 3] in that frame, from which "left" is seen. By default it is the first
     camera's first pose, so that "left" stays put while the camera moves.
     """
@@ -96,44 +100,44 @@ class Fusion:
     def reset(self) -> None:
         self._motions: dict[str, Motion] = defaultdict(Motion)
         self._first_poses: dict[str, np.ndarray] = {}
-        self._forget()
+        self._clear_map()
 
-    def _forget(self) -> None:
+    def _clear_map(self) -> None:
         self._voxels = _Voxels(np.zeros((0, 3), np.float32), np.zeros((0, 3), np.uint8), np.zeros(0))
         self._keyframes: list[_Keyframe] = []
         self._positions: dict[str, np.ndarray] = {}
         self._jumped = False
 
     def move(self, pose: np.ndarray, stamp: float, camera: str = "") -> None:
-        """Tell of a camera's pose between the frames that are added, so that a short jerk or a small jump shows."""
+        """Record a camera's pose between the frames that are added, so that a short jerk or a small jump is noticed."""
         self._jumped |= self._motions[camera].add(pose, stamp)
 
     def add(self, frame: PosedFrame, stamp: float, camera: str = "", bounds: Bounds | None = None) -> Fused:
-        """`stamp` is in seconds. `bounds` are in the world's frame, with the robot as it stood at that time."""
+        """Fuse a frame. `stamp` is in seconds; `bounds` are in the world's frame, with the robot as it stood then."""
         self.move(frame.pose, stamp, camera)
         speed, turn_rate = self._motions[camera].speeds()
         if speed > self.config.max_speed or turn_rate > self.config.max_turn_rate:
             return Fused.TOO_FAST
         bounds = bounds or Bounds()
         new, old = self._voxels_of(frame, stamp, bounds), self._voxels
-        verdicts, _ = frame.visibility_of(old.xyz, old.rgb)
-        came = (
+        labels, _ = frame.visibility_of(old.xyz, old.rgb)
+        new_labels = (
             self._keyframes[-1].frame.visibility_of(new.xyz, new.rgb)[0] if self._keyframes else np.zeros(len(new.xyz))
         )
-        started_over = self._jumped or _contradicts(verdicts) or _contradicts(came)
+        started_over = self._jumped or _contradicts(labels) or _contradicts(new_labels)
         if started_over:
-            self._forget()
+            self._clear_map()
         else:
-            kept = verdicts <= visibility.HIDDEN
-            changes = np.vstack([old.xyz[verdicts == visibility.GONE], new.xyz[came == visibility.GONE]])
-            hidden = np.flatnonzero(verdicts == visibility.HIDDEN)
+            kept = labels <= visibility.HIDDEN
+            changes = np.vstack([old.xyz[labels == visibility.GONE], new.xyz[new_labels == visibility.GONE]])
+            hidden = np.flatnonzero(labels == visibility.HIDDEN)
             kept[hidden[self._near_change(old.xyz[hidden], changes)]] = False
             kept[kept] = Bounds(bounds.workspace).keeps(old.xyz[kept])
             new = _Voxels(*(np.concatenate([before[kept], now]) for before, now in zip(old, new, strict=True)))
         self._voxels = _Voxels(*(values[-self.config.max_voxels :] for values in new))
         self._positions[camera] = frame.pose[:3, 3]
         self._first_poses.setdefault(camera, frame.pose)
-        self._keep(frame)
+        self._add_keyframe(frame)
         return Fused.STARTED_OVER if started_over else Fused.ADDED
 
     def map(self) -> FusedMap:
@@ -160,10 +164,10 @@ class Fusion:
         if len(changes) and len(xyz):
             patch, _ = voxelise(changes - changes[0], _PATCH * self.config.voxel_size)
             _, first, counts = np.unique(patch, return_index=True, return_counts=True)
-            return np.isfinite(KDTree(changes[first[counts >= _PATCH_VOXELS]]).query(xyz, 1, 0, 2, _REACH)[0])
+            return np.isfinite(KDTree(changes[first[counts >= _PATCH_VOXELS]]).query(xyz, 1, 0, 2, _CHANGE_RADIUS)[0])
         return np.zeros(len(xyz), bool)
 
-    def _keep(self, frame: PosedFrame) -> None:
+    def _add_keyframe(self, frame: PosedFrame) -> None:
         near = [
             i for i, kept in enumerate(self._keyframes) if np.less(pose_gap(kept.place, frame.pose), _NEAR_VIEW).all()
         ]
@@ -172,7 +176,7 @@ class Fusion:
 
 
 def checked_observer(observer: ArrayLike | None) -> np.ndarray | None:
-    """As a cloud would hold it. Raises CloudError unless it is a position and a direction."""
+    """Return the observer as an array [2, 3], or raise CloudError unless it is a position and a direction."""
     return PointCloud(np.zeros((0, 3)), observer=observer).observer
 
 
@@ -185,9 +189,9 @@ def _downsampled(xyz: np.ndarray, rgb: np.ndarray, size: float) -> tuple[np.ndar
     return group_mean(xyz, voxel, len(edges)), np.rint(group_mean(rgb, voxel, len(edges))).astype(np.uint8)
 
 
-def _contradicts(verdicts: np.ndarray) -> bool:
+def _contradicts(labels: np.ndarray) -> bool:
     gone, agreeing = (
-        np.sum(verdicts == visibility.GONE),
-        np.sum((verdicts == visibility.SEEN) | (verdicts == visibility.RECOLOURED)),
+        np.sum(labels == visibility.GONE),
+        np.sum((labels == visibility.SEEN) | (labels == visibility.RECOLOURED)),
     )
-    return bool(gone > _LEAST_JUDGED and gone > _CONTRADICTED * (gone + agreeing))
+    return bool(gone > _MIN_CONTRADICTING and gone > _CONTRADICTED * (gone + agreeing))

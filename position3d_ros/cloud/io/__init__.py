@@ -1,1 +1,1 @@
-"""Readers of files and recordings."""
+"""This package reads clouds and images from files and from ROS bags."""

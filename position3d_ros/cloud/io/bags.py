@@ -1,4 +1,4 @@
-"""One cloud from a bag, without ROS. Where the bag has several sensors or pictures, the caller must choose."""
+"""This module reads one cloud from a bag, without ROS. If the bag has several sensors, the caller must choose."""
 
 import math
 import re
@@ -28,7 +28,7 @@ from position3d_ros.errors import CloudError
 from position3d_ros.limits import MAX_POINTS
 
 _SECOND = 10**9
-_AROUND = _SECOND  # of recording, in which a depth image's picture is looked for
+_SYNC_WINDOW = _SECOND  # of recording, in which a depth image's picture is looked for
 # What tells apart the frames of one camera, as in camera_depth_optical_frame and camera_color_optical_frame.
 _STREAM_WORDS = {"depth", "color", "colour", "rgb", "aligned", "to", "optical", "frame", "link", ""}
 _SAME_VIEW = 0.03  # of the image's size, between two cameras' focal lengths and principal points
@@ -54,27 +54,27 @@ def read_bag(
     if not math.isfinite(at):
         raise CloudError(f"--at must be a number of seconds, not {at}")
     with reading(path), open_bag(path) as bag:
-        streams, unit = _Streams(bag, max_points), scale or depth_scale
-        topic = streams.source(topic, prefer_depth=bool(depth_scale or colour_topic))
+        topics, unit = _Topics(bag, max_points), scale or depth_scale
+        topic = topics.source(topic, prefer_depth=bool(depth_scale or colour_topic))
         start = bag.start + round(min(max(at * 1e9, 0), bag.duration))
         recorded, message = bag.first(topic, start)
         if message is None:
             raise CloudError(f"{topic} has no message from {at:g} s on; the bag lasts {bag.duration / 1e9:.1f} s")
-        if topic in streams.clouds:
+        if topic in topics.clouds:
             if colour_topic:
                 raise CloudError(f"--color-topic is for depth images, but {topic} has clouds")
             return decode(message, max_points, unit)
-        picture, pictures = None, streams.picture(topic, colour_topic)
-        info = streams.info(topic, pictures)
+        picture, pictures = None, topics.picture(topic, colour_topic)
+        info = topics.info(topic, pictures)
         if pictures:
-            recorded, message, picture = _pair(bag, topic, pictures, recorded)
+            recorded, message, picture = _synchronised(bag, topic, pictures, recorded)
         # A driver may change its calibration in mid-recording, and may have sent it only once.
         calibration = bag.first(info, recorded - round(SAME_MOMENT * _SECOND))[1] or bag.first(info)[1]
         return decode_images(message, calibration, picture, max_points, unit, topic)
 
 
-class _Streams:
-    """A bag's topics by what they show, each with its first message."""
+class _Topics:
+    """Sorts a bag's topics into clouds, images and CameraInfos, and keeps the first message of each."""
 
     def __init__(self, bag: Bag, max_points: int) -> None:
         self._max_points = max_points
@@ -195,11 +195,11 @@ def _named(topic: str, topics: Iterable[str], choices: str) -> str:
     return fitting[0]
 
 
-def _pair(bag: Bag, depths: str, pictures: str, start: int) -> tuple[int, Any, Any]:
+def _synchronised(bag: Bag, depths: str, pictures: str, start: int) -> tuple[int, Any, Any]:
     """The first depth image from `start` on that has a picture of the same moment, with its time and that picture."""
-    start = max(start, bag.first(pictures, start - _AROUND)[0] - _AROUND)
-    depth_times = _stamps(bag, depths, start, start + 3 * _AROUND)
-    picture_times = _stamps(bag, pictures, start - _AROUND, start + 4 * _AROUND)
+    start = max(start, bag.first(pictures, start - _SYNC_WINDOW)[0] - _SYNC_WINDOW)
+    depth_times = _stamps(bag, depths, start, start + 3 * _SYNC_WINDOW)
+    picture_times = _stamps(bag, pictures, start - _SYNC_WINDOW, start + 4 * _SYNC_WINDOW)
     apart = np.abs(depth_times[:, None, 1] - picture_times[:, 1]) / _SECOND
     for row, gaps in enumerate(apart):
         # A picture belongs to the depth image that is nearest to it.

@@ -1,4 +1,4 @@
-"""Colours of any range as bytes."""
+"""This module converts colours of any numeric range to uint8."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Which reader a file needs, and its failures as one-line errors."""
+"""This module picks the reader for a cloud file, and turns its failures into one-line errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""LAS and LAZ files."""
+"""This module reads LAS and LAZ files."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The vertices of OBJ, glTF and textured PLY files, each with the colour that it is drawn in."""
+"""This module reads the vertices of OBJ, glTF and textured PLY meshes, each with the colour that it is drawn in."""
 
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,10 @@ _UNPAINTED = 160  # the grey of a part that has no colour, beside parts that hav
 
 
 def read_obj(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """Colours after the coordinates come before materials. trimesh would drop them, or clip those that run to 255."""
+    """Read an OBJ file's vertices and colours.
+
+    Colours that follow the coordinates are preferred to materials. trimesh would drop them, or clip those up to 255.
+    """
     check_point_count(count_occurrences(path, b"\nv ", max_points), max_points)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         rows = [line[2:] for line in file if line.startswith(("v ", "v\t"))]
@@ -28,7 +31,7 @@ def read_obj(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None
 
 
 def read_mesh(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """Every part is placed by its node's transform. Only files in the mesh's own folder are opened."""
+    """Read a mesh's vertices, each part placed by its node's transform. Only files in its own folder are opened."""
     import trimesh
 
     with path.open("rb") as file:

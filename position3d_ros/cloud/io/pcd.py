@@ -1,4 +1,4 @@
-"""PCL's PCD format: ascii, binary and binary_compressed, versions 0.5 to 0.7."""
+"""This module reads PCL's PCD format: ascii, binary and binary_compressed, versions 0.5 to 0.7."""
 
 import struct
 from typing import BinaryIO

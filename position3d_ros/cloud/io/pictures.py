@@ -1,4 +1,4 @@
-"""Depth images and pictures in files."""
+"""This module reads depth images and colour images from files."""
 
 import os
 import warnings
@@ -21,7 +21,7 @@ _DEPTH_CHANNELS = ("z", "depth", "v", "y", "r")  # of an EXR file, the likeliest
 
 
 def read_depth(path: Path) -> np.ndarray:
-    """[H, W] in the file's own units, unless it is a colour picture."""
+    """Read a depth image [H, W] in the file's own units. A colour image comes back as [H, W, 3]."""
     pixels = _read_exr(path) if path.suffix.lower() == ".exr" else _read_pixels(path)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         return pixels[..., 0]
@@ -29,7 +29,7 @@ def read_depth(path: Path) -> np.ndarray:
 
 
 def read_picture(path: Path) -> np.ndarray:
-    """RGB [H, W, 3] as uint8."""
+    """Read a colour image as uint8 RGB [H, W, 3]."""
     pixels = np.atleast_3d(_read_pixels(path))
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4):
         raise ValueError(f"a picture must have the shape [H, W, 3], not {pixels.shape}")

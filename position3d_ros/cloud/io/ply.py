@@ -1,4 +1,4 @@
-"""The vertices of PLY files. Faces are never read, so no flaw in them can spoil the points."""
+"""This module reads and writes the vertices of PLY files. It skips faces, so no flaw in them spoils the points."""
 
 from itertools import takewhile
 from typing import BinaryIO

@@ -1,4 +1,4 @@
-"""NumPy records with named fields: reading them, and taking coordinates and colours from them."""
+"""This module reads points into NumPy's structured arrays, and extracts coordinates and colours from their fields."""
 
 import warnings
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The messages of a ROS 1 or ROS 2 bag, also of one whose recorder was killed.
+"""This module reads the messages of a ROS 1 or ROS 2 bag, even of one whose recorder was killed.
 
 A folder's metadata.yaml is often missing or wrong, and the storage files hold all that it says, so it is not read.
 """
@@ -17,14 +17,14 @@ _MCAP_MAGIC, _ZSTD_MAGIC = b"\x89MCAP0\r\n", b"\x28\xb5\x2f\xfd"
 
 
 class Bag:
-    """Times are those of recording, in nanoseconds."""
+    """An open bag. Its times are those of recording, in nanoseconds."""
 
     def __init__(self, reader: Any) -> None:
         self._reader, self._topics = reader, reader.topics
         self.start, self.duration = reader.start_time, reader.duration
 
     def topics(self, *kinds: str) -> list[str]:
-        """Those that have messages of one of these types of sensor_msgs."""
+        """The topics that have messages of one of these types of sensor_msgs."""
         types = [f"sensor_msgs/msg/{kind}" for kind in kinds]
         return sorted(name for name, topic in self._topics.items() if topic.msgtype in types and topic.msgcount)
 
@@ -43,7 +43,7 @@ class Bag:
 
 @contextmanager
 def open_bag(path: Path) -> Iterator[Bag]:
-    """A bag's folder, or one of its files. Unpacking and repairs happen in a temporary folder."""
+    """Open a bag's folder, or one of its files. Unpacking and repairs happen in a temporary folder."""
     require("rosbags", "mcap", "zstandard")
     from rosbags.highlevel import AnyReader, AnyReaderError
     from rosbags.typesys import Stores, get_typestore

@@ -1,4 +1,4 @@
-"""Points as rows of numbers: XYZ, PTS and CSV text, and NumPy's NPY."""
+"""This module reads points that are stored as rows of numbers: XYZ, PTS and CSV text, and NumPy's NPY."""
 
 import re
 from collections.abc import Iterable
@@ -67,7 +67,7 @@ def read_npy(path: Path, max_points: int) -> tuple[np.ndarray, np.ndarray | None
 
 
 def map_npy(path: Path) -> np.ndarray:
-    """The array, of which nothing is read until it is used. Python objects cannot be mapped, so none is unpickled."""
+    """Memory-map an NPY file. Python objects cannot be mapped, so none is unpickled."""
     return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 
 

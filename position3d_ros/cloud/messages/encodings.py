@@ -1,4 +1,4 @@
-"""The pixels of a sensor_msgs Image or CompressedImage, for any object with the attributes of either."""
+"""This module decodes the pixels of a sensor_msgs Image or CompressedImage, or of any object with its attributes."""
 
 import re
 import struct
@@ -39,7 +39,7 @@ _RVL_HEADER = struct.Struct("<2I")  # the width and the height
 
 
 def encoding_of(image: Any) -> str:
-    """A compressed image's is the one that it had before. If that is not stated, the codec's header tells."""
+    """The image's encoding; for a compressed one, that before compression, from its format or its codec's header."""
     if not _is_compressed(image):
         return str(image.encoding)
     stated = image.format.partition(";")[0].strip()
@@ -79,7 +79,7 @@ def image_size(image: Any, role: str, max_points: int) -> tuple[int, int]:
 
 
 def depth_pixels(image: Any) -> np.ndarray:
-    """[H, W], in the image's own units, of an image that has passed `image_size`."""
+    """Decode a depth image that has passed `image_size` to [H, W], in its own units."""
     if not _is_compressed(image):
         return _view(image, "depth")[..., 0]
     with _decoding(image, "depth"):
@@ -98,7 +98,7 @@ def depth_pixels(image: Any) -> np.ndarray:
 
 
 def colour_pixels(image: Any) -> np.ndarray:
-    """RGB [H, W, 3] as uint8, of an image that has passed `image_size`."""
+    """Decode a colour image that has passed `image_size` to uint8 RGB [H, W, 3]."""
     encoding = encoding_of(image)
     if _is_compressed(image):
         with _decoding(image, "colour"), _open(image) as picture:

@@ -1,4 +1,4 @@
-"""Depth and colour images as a cloud, for any objects with the attributes of sensor_msgs' images and CameraInfo."""
+"""This module makes a cloud of depth, colour and CameraInfo messages, or of any objects with their attributes."""
 
 import re
 from typing import Any
@@ -53,7 +53,7 @@ def count_pixels(depth: Any, colour: Any, max_points: int) -> int:
 
 
 def same_frame(first: Any, second: Any) -> bool:
-    """ROS 1 allows a slash before a frame's name."""
+    """Whether two messages have the same frame_id, apart from the leading slash that ROS 1 allows."""
     return bool(first.header.frame_id.lstrip("/") == second.header.frame_id.lstrip("/"))
 
 

@@ -1,4 +1,4 @@
-"""The byte layout of sensor_msgs/PointCloud2, for any object with that message's attributes."""
+"""This module decodes and packs the bytes of a sensor_msgs PointCloud2, or of any object with its attributes."""
 
 from typing import Any
 

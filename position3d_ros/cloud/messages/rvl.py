@@ -1,4 +1,4 @@
-"""RVL, the lossless depth codec of compressedDepth (Wilson, "Fast Lossless Depth Image Compression", 2017)."""
+"""This module decodes RVL, the codec of compressedDepth (Wilson, "Fast Lossless Depth Image Compression", 2017)."""
 
 import numpy as np
 

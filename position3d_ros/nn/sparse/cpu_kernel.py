@@ -1,4 +1,4 @@
-"""The two products of a sparse convolution, for float32 on a CPU.
+"""This module computes a sparse convolution's output and weight gradient in float32 on a CPU.
 
 Gathering rows for a library's matrix product, and scattering the result, costs more than the product itself at a
 U-Net's widths. This one reads and writes the rows where they lie.
@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from position3d_ros.compiled import kernel, subroutine
 from position3d_ros.geometry.parallel import in_parallel
-from position3d_ros.nn.sparse.simd import LANES, load, multiply_add, store
+from position3d_ros.nn.sparse.simd import SIMD_WIDTH, load, multiply_add, store
 
 _BLOCK = 240  # outputs that are finished together, while their inputs are in the cache
 _WORK_PER_THREAD = 1e8  # multiplications; fewer do not pay for a thread
@@ -23,8 +23,8 @@ _WORK_PER_THREAD = 1e8  # multiplications; fewer do not pay for a thread
 
 def multiply(features: Tensor, kernel: Tensor, table: Tensor) -> Tensor:
     """The sum over k of features[table[k]] @ kernel[k], for features [N, I], kernel [K, I, O] and table [K, M]."""
-    panels = _padded(kernel).unflatten(2, (-1, LANES)).transpose(1, 2)
-    result = features.new_empty(table.shape[1], panels.shape[1] * LANES)
+    panels = _padded(kernel).unflatten(2, (-1, SIMD_WIDTH)).transpose(1, 2)
+    result = features.new_empty(table.shape[1], panels.shape[1] * SIMD_WIDTH)
     x, weights, rows, y = _arrays(features, panels, table, result)
     _in_parallel(partial(_multiply, x, weights, rows, y), table.shape[1] * kernel.numel())
     return result[:, : kernel.shape[2]]
@@ -40,7 +40,7 @@ def kernel_gradient(features: Tensor, gradient: Tensor, table: Tensor) -> Tensor
 
 
 def _padded(values: Tensor) -> Tensor:
-    return F.pad(values, (0, -values.shape[-1] % LANES)) if values.shape[-1] % LANES else values
+    return F.pad(values, (0, -values.shape[-1] % SIMD_WIDTH)) if values.shape[-1] % SIMD_WIDTH else values
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
@@ -55,15 +55,15 @@ def _in_parallel(job: Callable[[int, int], Any], work: int) -> None:
 def _multiply(x: np.ndarray, panels: np.ndarray, table: np.ndarray, y: np.ndarray, part: int, parts: int) -> None:
     inputs, outputs = np.empty((2, _BLOCK), np.int64)
     channels = np.arange(x.shape[1])
-    panel_rows = channels * LANES
+    panel_rows = channels * SIMD_WIDTH
     for start in range(part * _BLOCK, len(y), parts * _BLOCK):
         y[start : start + _BLOCK] = 0
         for k in range(len(table)):
             count = _pairs(table[k], start, x.shape[1], y.shape[1], inputs, outputs)
             for panel in range(panels.shape[1] if count else 0):
-                at = (k * panels.shape[1] + panel) * x.shape[1] * LANES
+                at = (k * panels.shape[1] + panel) * x.shape[1] * SIMD_WIDTH
                 _accumulate(
-                    y, panel * LANES, outputs, x, inputs, channels, panels, at, panel_rows, count, len(channels)
+                    y, panel * SIMD_WIDTH, outputs, x, inputs, channels, panels, at, panel_rows, count, len(channels)
                 )
 
 
@@ -75,7 +75,7 @@ def _kernel_gradient(x: np.ndarray, g: np.ndarray, table: np.ndarray, w: np.ndar
     for start in range(0, len(g), _BLOCK):
         for k in range(part, len(table), parts):
             count = _pairs(table[k], start, x.shape[1], g.shape[1], inputs, outputs)
-            for column in range(0, g.shape[1] if count else 0, LANES):
+            for column in range(0, g.shape[1] if count else 0, SIMD_WIDTH):
                 at = k * x.shape[1] * g.shape[1] + column
                 _accumulate(w, at, kernel_rows, x, channels, inputs, g, column, outputs, len(channels), count)
 
@@ -104,7 +104,7 @@ def _accumulate(
     rows: int,
     depth: int,
 ) -> None:
-    """C += A @ B for A [rows, depth] and B [depth, LANES], whose rows and columns begin at the given flat indices.
+    """C += A @ B for A [rows, depth] and B [depth, SIMD_WIDTH], whose rows and columns begin at the given flat indices.
 
     Six rows of C fill AVX2's registers. A short tile repeats its last row, which only stores the same sum again.
     """

@@ -1,4 +1,4 @@
-"""The occupied voxels of a batch of scenes, and the kernel maps between them.
+"""A grid holds the occupied voxels of a batch of scenes, and the kernel maps between them.
 
 A kernel map is a table [K, outputs]: the input that each of the kernel's K cells reads for each output, or -1.
 The cells are in the order of a dense kernel's, x slowest.
@@ -49,7 +49,7 @@ class Grid:
 
     @cached_property
     def coordinates(self) -> Tensor:
-        """[N, 4]."""
+        """Each voxel's scene, x, y and z, [N, 4]."""
         return (self.keys[:, None] >> _BITS * torch.arange(3, -1, -1, device=self.keys.device)) & (2**_BITS - 1)
 
     @cached_property

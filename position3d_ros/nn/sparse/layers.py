@@ -1,4 +1,4 @@
-"""Sparse convolutions as modules. The back ends share their weights, so a checkpoint serves on either.
+"""This module wraps sparse convolutions as torch modules. The back ends share weights, so a checkpoint suits both.
 
 Features are [N, C], a row for each voxel. A strided convolution and its inverse both take the finer of their two grids.
 """
@@ -38,7 +38,7 @@ def backend(device: torch.device) -> ModuleType:
 
 @contextmanager
 def torch_backend_only() -> Iterator[None]:
-    """For this thread, whatever BACKEND_VARIABLE says."""
+    """Use the torch back end in this thread until the block ends, whatever BACKEND_VARIABLE says."""
     token = _in_torch.set(True)
     try:
         yield
@@ -97,7 +97,7 @@ class InverseConv(SparseConv):
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """A small scene may come down to one voxel, which has no variance; it is normalised as in serving."""
+    """Batch normalisation that uses its running statistics for a single voxel, which has no variance."""
 
     def forward(self, features: Tensor) -> Tensor:
         if len(features) > 1:

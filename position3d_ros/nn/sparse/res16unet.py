@@ -1,4 +1,4 @@
-"""Res16UNet (Choy et al., CVPR 2019), in two halves, so that RefMask3D can keep the first for each scene."""
+"""This module builds Res16UNet (Choy et al., CVPR 2019) in two halves, so RefMask3D can cache the first per scene."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""Sixteen floats that numba keeps in vector registers. LLVM maps them onto AVX2, AVX-512 or NEON.
+"""This module gives numba a SIMD vector of sixteen floats, which LLVM maps onto AVX2, AVX-512 or NEON registers.
 
 Arrays are float32 and contiguous, and `at` is a flat index that is not checked.
 """
@@ -10,16 +10,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+SIMD_WIDTH = 16
+_VECTOR = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
 
 
-class _Lanes(types.Type):
+class _SimdVector(types.Type):
     pass
 
 
-_lanes = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_simd_vector = _SimdVector("simd_vector")
+register_model(_SimdVector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -28,24 +28,24 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    """array[at : at + LANES]."""
+    """array[at : at + SIMD_WIDTH]."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
-    return _lanes(array, types.intp), emit
+    return _simd_vector(array, types.intp), emit
 
 
 @intrinsic
 def store(_: Any, array: Any, at: Any, values: Any) -> Any:
-    """array[at : at + LANES] = values."""
+    """array[at : at + SIMD_WIDTH] = values."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
         builder.store(arguments[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
-    return types.void(array, types.intp, _lanes), emit
+    return types.void(array, types.intp, _simd_vector), emit
 
 
 @intrinsic
@@ -53,11 +53,11 @@ def multiply_add(_: Any, array: Any, at: Any, values: Any, total: Any) -> Any:
     """array[at] * values + total."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), SIMD_WIDTH), None)
         scalar = builder.load(_address(context, builder, signature, arguments))
         first = builder.insert_element(ir.Constant(_VECTOR, None), scalar, ir.IntType(32)(0))
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{SIMD_WIDTH}f32")
         return builder.call(fused, [builder.shuffle_vector(first, first, zeros), *arguments[2:]])
 
-    return _lanes(array, types.intp, _lanes, _lanes), emit
+    return _simd_vector(array, types.intp, _simd_vector, _simd_vector), emit

@@ -1,4 +1,4 @@
-"""Sparse convolution by spconv, on our weights and in our order of voxels."""
+"""This back end runs sparse convolution through spconv, with this package's weights and order of voxels."""
 
 from typing import Any
 

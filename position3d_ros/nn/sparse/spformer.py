@@ -1,4 +1,4 @@
-"""Loading the backbone of a public SPFormer or SSTNet checkpoint."""
+"""This module loads the backbone of a public SPFormer or SSTNet checkpoint."""
 
 import pickle
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Sparse convolution on any device, with nothing to build. Weights are (out, k, k, k, in)."""
+"""This back end runs sparse convolution on any device, with nothing to build. Weights are (out, k, k, k, in)."""
 
 import math
 from collections.abc import Iterator

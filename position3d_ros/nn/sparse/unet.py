@@ -1,4 +1,4 @@
-"""Position3D's sparse U-Net. Its parameters have the names that they have in SPFormer's and SSTNet's checkpoints."""
+"""This module builds Position3D's sparse U-Net, with the parameter names of SPFormer's and SSTNet's checkpoints."""
 
 from collections import OrderedDict
 
@@ -64,7 +64,7 @@ class _Level(nn.Module):
 
 
 class SparseUNet(nn.Module):
-    """Features [N, inputs] to [N, widths[0]]."""
+    """Maps voxel features [N, inputs] to [N, widths[0]]."""
 
     def __init__(self, inputs: int = 6, widths: tuple[int, ...] = (32, 64, 96, 128, 160), blocks: int = 2) -> None:
         super().__init__()
