@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -70,12 +71,32 @@ def test_light_uses_do_not_load_torch(code):
     subprocess.run([sys.executable, "-c", f"{code}; import sys; assert 'torch' not in sys.modules"], check=True)
 
 
+def imported_names(node):
+    """The dotted names that are imported at run time, inside functions too."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if for_types else ast.iter_child_nodes(node):
+        yield from imported_names(child)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in ROOT.rglob("*.py")
+    }
+    graph = {
+        module: {
+            name if name in modules else name.rpartition(".")[0] for name in imported_names(ast.parse(path.read_text()))
+        }
+        for module, path in modules.items()
+    }
+    assert "position3d_ros.cloud.io.bags" in graph["position3d_ros.cloud.point_cloud"]
+    TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle
+
+
 def test_the_node_imports_none_of_the_tools():
-    sources = [path for path in SOURCES if path.is_relative_to(ROOT / "ros" / "node")]
-    assert sources
-    for path in sources:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for name in (package + alias.name for alias in node.names):
-                    assert name.split(".")[:3] != ["position3d_ros", "ros", "tools"], f"{path} imports {name}"
+    names = {name for path in (ROOT / "ros" / "node").rglob("*.py") for name in imported_names(ast.parse(path.read_text()))}
+    assert names and not [name for name in names if name.startswith("position3d_ros.ros.tools")]

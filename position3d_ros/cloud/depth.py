@@ -1,14 +1,28 @@
-"""A depth image's units, and its picture's size."""
+"""This module back-projects a depth image into points, after converting its units and resizing its colour image."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from position3d_ros.cloud.background import MAX_EXTENT
 from position3d_ros.cloud.camera_info import resized
+from position3d_ros.cloud.raw import RawCloud
 from position3d_ros.errors import CloudError
+from position3d_ros.geometry.camera import pixel_rays
 
 _MAX_STRETCH = 0.02  # between the aspect ratios of a depth image and of a picture of the same view
 _DISTINCT_SIZES = 1.2  # the ratio of two widths from which the principal point tells whose intrinsics are given
+
+
+def back_project(depth: ArrayLike, intrinsics: ArrayLike, rgb: ArrayLike | None, scale: float | None) -> RawCloud:
+    """Turn a depth image [H, W] into points [H, W, 3] in its optical frame, as `PointCloud.from_depth` describes."""
+    metres, matrix = in_metres(np.asarray(depth), scale), np.asarray(intrinsics, dtype=float)
+    if matrix.size != 9 or not np.isfinite(matrix).all() or abs(np.linalg.det(matrix.reshape(3, 3))) < 1e-9:
+        raise CloudError("intrinsics must be the matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+    matrix, picture = matrix.reshape(3, 3), None if rgb is None else np.asarray(rgb)
+    if picture is not None and picture.shape[2:] == (3,) and picture.dtype == np.uint8:
+        matrix, picture = depth_intrinsics(matrix, metres.shape, picture.shape), fit_picture(picture, metres.shape)
+    return RawCloud(pixel_rays(matrix, *metres.shape) * metres[..., None], picture, np.zeros(3))
 
 
 def check_scale(scale: float | None, name: str) -> None:
@@ -17,7 +31,7 @@ def check_scale(scale: float | None, name: str) -> None:
 
 
 def in_metres(depth: np.ndarray, scale: float | None) -> np.ndarray:
-    """Depth [H, W] as float32, with NaN for none."""
+    """Convert a depth image [H, W] to float32 metres, with NaN where there is no depth."""
     check_scale(scale, "depth_scale (--depth-scale)")
     if depth.dtype == np.uint8 and (depth.ndim == 3 or (depth.ndim == 2 and scale is None)):
         raise CloudError(
@@ -45,7 +59,7 @@ def same_aspect(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
 
 
 def fit_picture(rgb: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The picture [h, w, 3] at the size of its depth image."""
+    """Resize the colour image [h, w, 3] to the height and width of its depth image."""
     if rgb.shape[:2] == shape:
         return rgb
     if not same_aspect(rgb.shape, shape):
@@ -57,7 +71,10 @@ def fit_picture(rgb: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def depth_intrinsics(intrinsics: np.ndarray, depth: tuple[int, ...], picture: tuple[int, ...]) -> np.ndarray:
-    """Phones save the intrinsics of the larger picture. Their principal point then lies in that picture's middle."""
+    """Return the intrinsics of the depth image, given either its own or those of the colour image.
+
+    Phones save those of the larger colour image. Their principal point then lies in the middle of that one.
+    """
     own, other = np.array(depth[1::-1]), np.array(picture[1::-1])
     from_own, from_other = (np.abs(intrinsics[:2, 2] / size - 0.5).max() for size in (own, other))
     distinct = max(own[0], other[0]) > _DISTINCT_SIZES * min(own[0], other[0])
