@@ -98,5 +98,7 @@ def test_no_modules_import_each_other_in_a_circle():
 
 
 def test_the_node_imports_none_of_the_tools():
-    names = {name for path in (ROOT / "ros" / "node").rglob("*.py") for name in imported_names(ast.parse(path.read_text()))}
+    names = {
+        name for path in (ROOT / "ros" / "node").rglob("*.py") for name in imported_names(ast.parse(path.read_text()))
+    }
     assert names and not [name for name in names if name.startswith("position3d_ros.ros.tools")]

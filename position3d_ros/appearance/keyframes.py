@@ -33,7 +33,7 @@ class Keyframes:
             return None
         number = int(np.flatnonzero(quality >= self._config.keyframe_quality * quality.max())[-1])
         frame, photograph = self._frames[number], self._photograph(number)
-        seen, places = frame.sightings(xyz[frame.visibility_of(xyz, rgb)[0] == SEEN])
+        seen, places = frame.project_visible(xyz[frame.visibility_of(xyz, rgb)[0] == SEEN])
         if not len(seen):
             return None
         # The points are sparser than the pixels, so each stands for a square of them.

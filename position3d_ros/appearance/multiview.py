@@ -42,5 +42,5 @@ def _sightings(
         yield cloud.rgb, points, (np.column_stack([columns, rows]) + 0.5) / cloud.shape[::-1]
     xyz = cloud.select(points).xyz
     for frame in frames:
-        seen, places = frame.sightings(xyz)
+        seen, places = frame.project_visible(xyz)
         yield frame.rgb, points[seen], places

@@ -100,7 +100,7 @@ class PosedFrame:
         arrays = ((xyz, "f4"), (rgb, "u1"), (projection, "f8"), (self.depth, "f4"), (self.aligned, "u1"))
         return visibility_of(*(np.require(values, kind, ["C", "W"]) for values, kind in arrays))
 
-    def sightings(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def project_visible(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of the points [N, 3] the picture shows, and where: across and down [K, 2], each from 0 to 1."""
         local = (xyz - self.pose[:3, 3]) @ self.pose[:3, :3]
         ahead = np.flatnonzero(local[:, 2] > 0)

@@ -10,7 +10,7 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.viewpoint_search import guess_viewpoint
 from position3d_ros.geometry.camera import fit_camera, perpendicular
 from position3d_ros.geometry.neighbours import nearest, unit
-from position3d_ros.geometry.voxels import view_samples
+from position3d_ros.geometry.voxels import angular_downsample
 
 _SAMPLES = 6000
 _STEP = 0.04  # of the range; neighbours in a view that differ by more lie on different surfaces
@@ -88,7 +88,7 @@ def _find_camera(cloud: PointCloud, valid: np.ndarray, sample: np.ndarray, frame
             return Viewpoint(position, frame.pose[:3, 2], -frame.pose[:3, 1], False, up)
     if position is None:
         position, up = guess_viewpoint(sample, up)
-    gaze = unit(unit(view_samples(sample - position)).mean(0))
+    gaze = unit(unit(angular_downsample(sample - position)).mean(0))
     if not position.any() and gaze[2] > 0.85 and (sample[:, 2] > 0).all():  # an optical frame
         return Viewpoint(position, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]), False, up)
     return Viewpoint(position, gaze if gaze.any() else np.array([1.0, 0, 0]), None, False, up)

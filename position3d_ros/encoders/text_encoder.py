@@ -40,13 +40,13 @@ class TextEncoder:
         hidden = self._states(pieces, max(_LAYERS))
         return torch.cat([F.layer_norm(hidden[i].float(), hidden[i].shape[-1:]) for i in _LAYERS], -1)
 
-    def meanings(self, pieces: Pieces) -> Tensor:
+    def embeddings(self, pieces: Pieces) -> Tensor:
         """Each sentence's embedding, as unit vectors [B, 384] on the device that the pieces are on."""
         return F.normalize((self._states(pieces, None)[-1].float() * pieces.valid[..., None]).sum(1), dim=-1)
 
     def __call__(self, texts: list[str]) -> Tensor:
         """Embed sentences as unit vectors [B, 384]."""
-        return self.meanings(Pieces(*(values.to(self.device) for values in self.split(texts)[0])))
+        return self.embeddings(Pieces(*(values.to(self.device) for values in self.split(texts)[0])))
 
     @torch.no_grad()
     def _states(self, pieces: Pieces, depth: int | None) -> list[Tensor]:

@@ -53,13 +53,13 @@ class WordEncoder(nn.Module):
         return super().train(mode and self.tuned)
 
     @property
-    def never_waits(self) -> bool:
+    def is_capturable(self) -> bool:
         """Whether inference is known not to synchronise with the device, which a CUDA graph requires."""
         return self.model.config.model_type in ("bert", "roberta")
 
     def forward(self, pieces: Pieces) -> Tensor:
         """Each token's features [B, T, width]."""
-        if self.never_waits and not self.training:
+        if self.is_capturable and not self.training:
             return bert_states(self.model, pieces.ids, pieces.valid)[-1]
         return self.model(input_ids=pieces.ids, attention_mask=pieces.valid.long()).last_hidden_state
 

@@ -16,7 +16,7 @@ def moved(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
     return xyz @ pose[:3, :3].T + pose[:3, 3]
 
 
-def pose_gap(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+def pose_distance(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     """The distance between two poses, and the angle in radians."""
     sine = np.linalg.norm(first[:3, :3] - second[:3, :3]) / np.sqrt(8)  # unlike the trace, it bears rounded matrices
     return float(np.linalg.norm(first[:3, 3] - second[:3, 3])), 2 * float(np.arcsin(min(sine, 1)))

@@ -22,7 +22,7 @@ def voxelise(xyz: np.ndarray, size: float, growth: float = 0.0) -> tuple[np.ndar
     return index, (size * LEVEL_RATIO ** np.arange(LEVELS))[distinct >> 3 * AXIS_BITS]
 
 
-def in_steps(factor: float) -> float:
+def quantise_scale(factor: float) -> float:
     """Round a scale to an eighth of an octave, so that a grid stays the same when its cloud changes a little."""
     return float(2 ** (np.rint(_STEPS * np.log2(factor)) / _STEPS))
 
@@ -67,7 +67,7 @@ def group_mean(values: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
     return group_sum(values, group, count) / np.maximum(np.bincount(group, minlength=count), 1)[:, None]
 
 
-def view_samples(xyz: np.ndarray) -> np.ndarray:
+def angular_downsample(xyz: np.ndarray) -> np.ndarray:
     """One mean point for each small cone from the origin that holds any of `xyz` [N, 3].
 
     Statistics of these are the same for a picture, whose points crowd near the camera, and for the map fused from it.

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from skimage.color import rgb2lab
 
 from position3d_ros.geometry.operators import Operators
-from position3d_ros.geometry.voxels import in_steps
+from position3d_ros.geometry.voxels import quantise_scale
 
 NEIGHBOURS = 10
 GREY = 160  # stands in for missing colour
@@ -46,7 +46,7 @@ def build_surface(
         point_voxel, size = operators.voxelise(points, edge, growth)
         if len(size) <= most:
             break
-        excess = in_steps(1.1 * np.sqrt(len(size) / most))
+        excess = quantise_scale(1.1 * np.sqrt(len(size) / most))
         edge, growth = edge * excess, growth * excess
     centres, count = operators.group_mean(points, point_voxel, len(size)) / scale, len(size)
     colours = np.full((1, 3), float(GREY)) if rgb is None else get(operators.group_mean(put(rgb), point_voxel, count))

@@ -10,7 +10,7 @@ import numpy as np
 from position3d_ros.appearance.embeddings import Embeddings
 from position3d_ros.cloud.bounds import Bounds
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.geometry.poses import pose_gap
+from position3d_ros.geometry.poses import pose_distance
 from position3d_ros.models.scene import Scene
 from position3d_ros.tracking.signature import Difference, Side, VoxelSignature
 
@@ -62,7 +62,7 @@ class Snapshot:
     def compare(self, new: "Snapshot") -> Change:
         pairs = zip(self._viewpoint, new._viewpoint, strict=True)
         comparable = all(a is b if a is None or b is None else np.allclose(a, b, 0, _SAME_VIEWPOINT) for a, b in pairs)
-        moved = not np.less(pose_gap(self.pose, new.pose), _SAME_POSE).all()
+        moved = not np.less(pose_distance(self.pose, new.pose), _SAME_POSE).all()
         return Change(moved, self.signature.compare(new.signature) if comparable else None)
 
     def is_mostly_like(self, new: "Snapshot") -> bool:

@@ -9,7 +9,7 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.compiled import kernel
 from position3d_ros.geometry.hashing import number_keys, slot_of
 from position3d_ros.geometry.visibility import COLOUR_TOLERANCE
-from position3d_ros.geometry.voxels import in_steps
+from position3d_ros.geometry.voxels import quantise_scale
 
 # Cells are of one size near the sensor. Farther off they grow along its rays with the square of the range, as its
 # error does, and much less across them, so that a far thing's outline still shows when it moves.
@@ -74,7 +74,7 @@ class VoxelSignature:
         # A room is no less exact for being large. In steps, so that like clouds have the same cells.
         ranges = np.linalg.norm(self._xyz[:: 1 + len(self._xyz) // 2000] - sensor, axis=1)
         near = max(_NEAR, 0.7 * np.percentile(np.append(ranges[np.isfinite(ranges)], 0), 25))
-        self._grid = (*sensor.astype(float).tolist(), _NEAR * in_steps(near / _NEAR))
+        self._grid = (*sensor.astype(float).tolist(), _NEAR * quantise_scale(near / _NEAR))
         self._last: tuple[tuple[float, ...], _Cells] | None = None
 
     def compare(self, new: "VoxelSignature") -> Difference:

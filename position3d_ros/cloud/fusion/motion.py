@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from position3d_ros.geometry.poses import pose_gap
+from position3d_ros.geometry.poses import pose_distance
 
 _WINDOW = 0.08  # s; over less, a pose's noise looks like speed
 # A step is a jump if it is longer than this, and faster than any camera is carried.
@@ -24,7 +24,7 @@ class Motion:
             return False
         jumped = False
         if self._poses:
-            elapsed, step = stamp - self._poses[-1][0], np.array(pose_gap(self._poses[-1][1], pose))
+            elapsed, step = stamp - self._poses[-1][0], np.array(pose_distance(self._poses[-1][1], pose))
             jumped = elapsed < -TIME_JUMP or (step > np.maximum(_JUMP_STEP, _JUMP_SPEED * abs(elapsed))).any()
         if jumped:
             self._poses.clear()
@@ -35,6 +35,6 @@ class Motion:
         """The linear and the angular speed at the last pose, in metres and radians per second."""
         now, pose = self._poses[-1]
         then, earlier = next((entry for entry in reversed(self._poses) if now - entry[0] >= _WINDOW), self._poses[0])
-        distance, angle = pose_gap(earlier, pose)
+        distance, angle = pose_distance(earlier, pose)
         elapsed = max(now - then, _WINDOW / 8)
         return distance / elapsed, angle / elapsed

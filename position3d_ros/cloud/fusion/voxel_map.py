@@ -20,7 +20,7 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError
 from position3d_ros.geometry import visibility
 from position3d_ros.geometry.neighbours import unit
-from position3d_ros.geometry.poses import moved, pose_gap
+from position3d_ros.geometry.poses import moved, pose_distance
 from position3d_ros.geometry.voxels import group_mean, voxelise
 
 MAX_OBJECT_AGE = 30.0  # s that a thing may have been out of view, by default
@@ -169,7 +169,9 @@ class Fusion:
 
     def _add_keyframe(self, frame: PosedFrame) -> None:
         near = [
-            i for i, kept in enumerate(self._keyframes) if np.less(pose_gap(kept.place, frame.pose), _NEAR_VIEW).all()
+            i
+            for i, kept in enumerate(self._keyframes)
+            if np.less(pose_distance(kept.place, frame.pose), _NEAR_VIEW).all()
         ]
         self._keyframes.append(_Keyframe(self._keyframes.pop(near[-1]).place if near else frame.pose, frame))
         del self._keyframes[: -self.config.max_keyframes]

@@ -139,7 +139,7 @@ class VoxelModel:
         """`_answer` for one scene, as a CUDA graph where it can be one."""
         shared = self.network.in_few_shapes(encoded)
         # What is more than tensors convolves again for each sentence, and spconv may wait for the device.
-        if not self.network.text.never_waits or (shared is None and backend(self.device) is not torch_backend):
+        if not self.network.text.is_capturable or (shared is None and backend(self.device) is not torch_backend):
             return partial(self._answer, encoded)
         return CudaGraph(partial(self._answer, encoded), 2) if shared is None else partial(self._graph, shared)
 

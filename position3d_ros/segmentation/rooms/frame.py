@@ -10,7 +10,7 @@ from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.viewpoint import Viewpoint, view_overlap
 from position3d_ros.geometry.boxes import upright_box
 from position3d_ros.geometry.neighbours import unit
-from position3d_ros.geometry.voxels import view_samples, voxelise
+from position3d_ros.geometry.voxels import angular_downsample, voxelise
 
 EYE_HEIGHT = 1.5  # m
 _SAMPLES = 30_000
@@ -42,7 +42,7 @@ def is_room(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> 
     if np.sum(np.bincount(voxelise(sample, config.cell)[0]) > 1) * config.cell**2 < config.min_area:
         return False
     guessed = cloud.viewpoint is None and viewpoint.position.any()
-    one_way = not guessed and np.linalg.norm(unit(view_samples(sample)).mean(0)) > config.one_way
+    one_way = not guessed and np.linalg.norm(unit(angular_downsample(sample)).mean(0)) > config.one_way
     in_range = np.median(np.linalg.norm(sample, axis=1)) < config.sensor_range
     if one_way and in_range and view_overlap(sample[:6000], np.zeros(3)) < config.max_view_overlap:
         return False

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from position3d_ros.calibration import Cuts
 from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.operators import Operators, operators_on
-from position3d_ros.geometry.voxels import group_members, in_steps, view_samples
+from position3d_ros.geometry.voxels import angular_downsample, group_members, quantise_scale
 from position3d_ros.nn.checkpoints import load_network
 from position3d_ros.segmentation.box_fitting import BoxFitConfig, fit_boxes
 from position3d_ros.segmentation.candidates import Candidates, CloudView, ViewFrame, is_object, segment_colours
@@ -55,8 +55,8 @@ def tabletop_surface(
     xyz: np.ndarray, rgb: np.ndarray | None, config: TabletopSegmenterConfig, operators: Operators
 ) -> Surface:
     """Thin finite points [N, 3], given relative to the viewpoint, and bring them to the networks' scale."""
-    near = np.percentile(np.linalg.norm(view_samples(xyz[:: 1 + len(xyz) // 50_000].copy()), axis=1), 25)
-    scale = in_steps(max(1.0, float(near / np.interp(near, config.scene_ranges, config.working_ranges))))
+    near = np.percentile(np.linalg.norm(angular_downsample(xyz[:: 1 + len(xyz) // 50_000].copy()), axis=1), 25)
+    scale = quantise_scale(max(1.0, float(near / np.interp(near, config.scene_ranges, config.working_ranges))))
     return build_surface(xyz, rgb, config.superpoints.surface, operators, scale)
 
 

@@ -51,7 +51,7 @@ def _each(values: Tensor) -> Tensor:
 
 
 def _matches(batch: Batch, encoder: TextEncoder, labels: LabelCalibration) -> Tensor:
-    meanings = encoder.meanings(batch.labels.strings)
+    meanings = encoder.embeddings(batch.labels.strings)
     sentence, channel, string = batch.labels.phrases.unbind(1)
     similarity = (meanings[string] @ meanings.T).float().gather(1, batch.labels.of_tokens[sentence // SENTENCES])
     rows = (sentence * len(CHANNELS) + channel)[:, None].expand_as(similarity)

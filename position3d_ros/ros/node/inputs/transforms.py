@@ -14,7 +14,7 @@ from std_msgs.msg import Header
 
 from position3d_ros.cloud.bounds import Bounds, Volume
 from position3d_ros.errors import first_line
-from position3d_ros.geometry.poses import pose_gap, pose_of
+from position3d_ros.geometry.poses import pose_distance, pose_of
 from position3d_ros.ros.node.inputs.received import ReceivedCloud, nanoseconds
 from position3d_ros.ros.node.parameters import BodyPart, Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
@@ -98,7 +98,7 @@ class Transforms:
         if received.latched:
             return capture.poses[world] if world in capture.poses else self.pose(frame, world, 0)
         pose = self.pose(frame, world, self.time_of(received))
-        if np.greater(pose_gap(capture.poses.setdefault(world, pose), pose), _MOVED).any():
+        if np.greater(pose_distance(capture.poses.setdefault(world, pose), pose), _MOVED).any():
             capture.fault = (
                 f"the camera on {capture.topic} has moved, but sends the same data under new stamps; restart its driver"
             )
