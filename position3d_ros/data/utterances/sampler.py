@@ -1,0 +1,139 @@
+"""The sampler makes endless utterances from the corpus and the grammar, by swapping, joining and roughening them."""
+
+import random
+import re
+from itertools import chain
+
+from position3d_ros.cloud.colour_terms import COLOUR_NAMES
+from position3d_ros.data.generator.language import grammar, vocabulary
+from position3d_ros.data.generator.language.vocabulary import items
+from position3d_ros.data.utterances.corpus import Utterance
+from position3d_ros.language.request import RELATIONS, Intent
+
+_FILLERS = items("um, uh, uh, er, erm, like, hmm, you know")
+_CORRECTIONS = items(
+    "no, no, no wait, sorry, i mean, sorry i mean, no sorry, actually, wait no, or rather, no actually"
+)
+_PLACINGS = items("put, put, place, set, drop, move, leave, stick, lay")
+_CONTAINERS = items("bin, tray, box, bowl, basket, drawer, crate, pot, pan, bag, tub, bucket, blue bin, left tray")
+_PREPOSITIONS = dict(
+    zip(
+        RELATIONS,
+        map(
+            items,
+            (
+                "in, in, into, inside",
+                "on, on, onto, on top of",
+                "next to, beside, by, near",
+                "left of, to the left of, on the left of",
+                "right of, to the right of, on the right of",
+                "in front of",
+                "behind",
+            ),
+        ),
+        strict=True,
+    )
+)
+_NOUN_PHRASE = re.compile(r"(the|my|that) [\w' -]{1,70}", re.IGNORECASE)
+_PLURAL_OR_VAGUE = re.compile(r"\b(one|ones|other)\b")
+
+
+class Sampler:
+    def __init__(self, corpus: list[Utterance]) -> None:
+        self.corpus = corpus
+        self.by_intent = {intent: [own for own in corpus if own.intent is intent] for intent in Intent}
+        whole = [own.spans("T")[0] for own in self.by_intent[Intent.GET] if len(own.spans("T")) == 1]
+        self.phrases = [
+            phrase for phrase in whole if _NOUN_PHRASE.fullmatch(phrase) and not _PLURAL_OR_VAGUE.search(phrase)
+        ]
+        self.requests = [own for own in self.by_intent[Intent.GET] if len(own.text) < 60 and not own.spans("O")]
+        self.cancellations = [
+            own for own in self.by_intent[Intent.CANCEL] if len(own.parts) == 1 and len(own.text) < 30
+        ]
+
+    def __call__(self, rng: random.Random) -> Utterance:
+        draw = rng.random()
+        utterance = self._from_grammar(rng) if draw < 0.2 else self._joined(rng) if draw < 0.3 else self._swapped(rng)
+        return _roughened(rng, utterance)
+
+    def _swapped(self, rng: random.Random, pool: list[Utterance] | None = None) -> Utterance:
+        """Take one of the corpus's, and perhaps let it speak of other things."""
+        utterance = rng.choice(pool or self.corpus)
+        whole = utterance.intent is Intent.GET and len(utterance.spans("T")) == 1 and not utterance.spans("X")
+
+        def swap(tag: str, text: str) -> str:
+            free = tag == "O" or tag in RELATIONS or (tag == "T" and whole)
+            fits = free and _NOUN_PHRASE.fullmatch(text) and not _PLURAL_OR_VAGUE.search(text)
+            return self._description(rng, brief=tag != "T") if fits and rng.random() < 0.45 else text
+
+        return utterance._replace(parts=tuple((tag, swap(tag, text)) for tag, text in utterance.parts))
+
+    def _joined(self, rng: random.Random) -> Utterance:
+        """Follow a request by a correction or a cancellation, or let other talk lead up to it."""
+        request, draw, gap = self._swapped(rng, self.requests), rng.random(), ("", rng.choice([" ", " ", ", "]))
+        withdrawn = tuple(("O" * bool(tag), text.rstrip(".?!")) for tag, text in request.parts)
+        if draw < 0.3:
+            return Utterance(Intent.CANCEL, (*withdrawn, gap, *rng.choice(self.cancellations).parts))
+        if draw < 0.55 and not request.relation:
+            marker = ("", f"{gap[1]}{rng.choice(_CORRECTIONS)}{gap[1]}")
+            return Utterance(Intent.GET, (*withdrawn, marker, ("T", self._description(rng))))
+        earlier = self._swapped(rng, self.by_intent[rng.choice([Intent.WARN, Intent.WARN, Intent.CHAT, Intent.CANCEL])])
+        return request._replace(parts=(*earlier.parts, gap, *request.parts)) if len(earlier.text) < 45 else request
+
+    def _from_grammar(self, rng: random.Random) -> Utterance:
+        draw, wanted = rng.random(), f"[T:{self._description(rng)}]"
+        if draw < 0.1:
+            frame = rng.choice([frame for frame in grammar.PROHIBITIONS if not frame.startswith(("no ", "not "))])
+            return Utterance.parse(Intent.WARN, frame.replace("@", f"[O:{self._description(rng)}]"))
+        if draw < 0.28:
+            relation = rng.choice([*RELATIONS, "in", "on"])
+            place = f"{rng.choice(_PREPOSITIONS[relation])} [{relation}:{self._description(rng, brief=True)}]"
+            if rng.random() < 0.2:
+                return Utterance.parse(Intent.IT, f"{rng.choice(_PLACINGS)} it {place}")
+            return Utterance.parse(Intent.GET, f"{rng.choice(_PLACINGS)} [T:{self._description(rng, True)}] {place}")
+        if draw < 0.33:
+            things = rng.choice(["everything", "all the things", "the stuff", "the thing", f"the {_name(rng)}"])
+            inside = f"{rng.choice(['in', 'in', 'inside'])} the {rng.choice(_CONTAINERS)}"
+            wanted, draw = f"[T:{things} {inside}]", rng.random() + 0.1
+        if draw < 0.5:
+            order = rng.choice(grammar.ORDERS if rng.random() < 0.8 else grammar.STATEMENTS).replace("@", wanted)
+            return Utterance.parse(Intent.GET, order)
+        return Utterance.parse(Intent.GET, wanted.replace(":the ", ":", 1) if rng.random() < 0.25 else wanted)
+
+    def _description(self, rng: random.Random, brief: bool = False) -> str:
+        if rng.random() < 0.4 and len(phrase := rng.choice(self.phrases)) < (25 if brief else 70):
+            return phrase
+        draw = rng.random() + 0.35 * brief
+        if draw < 0.35:
+            relation = rng.choice(rng.choice(list(grammar.RELATIONS.values())))
+            link = f"{rng.choice(grammar.LINKS + grammar.NEGATIONS[:4])} " * (rng.random() < 0.25)
+            return f"the {_name(rng)} {link}{relation.replace('@', f'the {_name(rng)}')}"
+        adjectives, clauses = rng.choice(list(grammar.EXTREMES.values()))
+        if draw < 0.5:
+            return f"the {rng.choice(adjectives)} {_name(rng)}"
+        return f"the {_name(rng)}" + f" {rng.choice(clauses)}" * (draw < 0.62 and not brief)
+
+
+def _name(rng: random.Random) -> str:
+    brand = "".join(rng.choices(vocabulary.SYLLABLES, k=rng.randint(2, 3)))
+    nouns = rng.choices([vocabulary.NOUNS, vocabulary.MASS_NOUNS, vocabulary.FURNISHINGS, [brand]], [12, 3, 4, 1])[0]
+    modifiers = (
+        [rng.choice(vocabulary.MODIFIERS)] * (rng.random() < 0.1),
+        [rng.choice(COLOUR_NAMES)] * (rng.random() < 0.3),
+    )
+    return " ".join(chain(*modifiers, [rng.choice(nouns)]))
+
+
+def _roughened(rng: random.Random, utterance: Utterance) -> Utterance:
+    """Make it as a speech recogniser might give it: without punctuation, and with a filler somewhere."""
+    parts = list(utterance.parts)
+    if rng.random() < 0.4:
+        marks = r"[.,;:!?]" if rng.random() < 0.7 else r"[.,;:!?']"
+        parts = [(tag, re.sub(marks, "", text)) for tag, text in parts]
+    elif rng.random() < 0.15 and utterance.text[-1].isalnum():
+        parts.append(("", "."))
+    at = rng.randrange(len(parts))
+    if rng.random() < 0.08 and (gaps := [found.start() for found in re.finditer(" ", parts[at][1])]):
+        (tag, text), gap = parts[at], rng.choice(gaps)
+        parts[at : at + 1] = (tag, text[:gap]), ("", f" {rng.choice(_FILLERS)}"), (tag, text[gap:])
+    return utterance._replace(parts=tuple(parts))
