@@ -39,6 +39,7 @@ class CropCalibration:
     rival_nouns: PositiveInt = 5  # the everyday nouns that fit a crop best, which a phrase is measured against
     twin_similarity: Probability = 0.85  # of two crops of identical things, at the least
     sure_match: FiniteFloat = 0.5  # a logit; whatever a match falls short of it is taken off the score's logit
+    present: FiniteFloat = -1.5  # a logit; an anchor that nothing matches better than this is absent
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class LabelCalibration:
 
     midpoint: FiniteFloat = 0.6
     slope: PositiveFloat = 14.0
+    present: FiniteFloat = -1.5  # as for crops
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,17 @@ class RoomCalibration:
     size_weight: FiniteFloat = 1.5
     bias: FiniteFloat = 1.2
     without_crop: FiniteFloat = -4.0  # stands in for the crop's logit
+    present: FiniteFloat = -1.5  # as for crops
     found: Probability = 0.85  # the least score for FOUND; few answers in a room score near 1, and more are wrong
+
+
+@dataclass(frozen=True)
+class ReaderCalibration:
+    """These say how sure the reader must be."""
+
+    request: Probability = 0.6  # that an utterance asks for something
+    any_will_do: Probability = 0.8  # that any one of several things will do
+    keep: FiniteFloat = 0.5  # a logit in favour of leaving a word in the target's description
 
 
 @dataclass(frozen=True)
@@ -70,8 +82,9 @@ class Calibration:
 
 @dataclass(frozen=True)
 class OpenCalibration(Calibration):
-    """`position3d-open` also calibrates its segmenters and its matches."""
+    """`position3d-open` also calibrates its reader, its segmenters and its matches."""
 
+    reader: ReaderCalibration = ReaderCalibration()
     cuts: Cuts = Cuts()
     crops: CropCalibration = CropCalibration()
     labels: LabelCalibration = LabelCalibration()

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from position3d_ros.calibration import Calibration
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
-from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_point_count, check_text
+from position3d_ros.dialogue.turn import Ids, Turn
+from position3d_ros.errors import TextError
+from position3d_ros.limits import MAX_CHARACTERS, MAX_POINTS, check_labels, check_point_count, check_text
 from position3d_ros.models.device_check import load_checked
 from position3d_ros.models.model import Prediction
-from position3d_ros.models.result import Result, decide
+from position3d_ros.models.result import GroundedObject, Result
 from position3d_ros.models.scene import Scene
 from position3d_ros.nn.cuda_graphs import capture_failure
 from position3d_ros.nn.threads import one_blas_thread
@@ -94,12 +96,31 @@ class Grounder:
         """Compile and load what the first real cloud and sentence would otherwise wait for."""
         self.ground(self.encode(warm_up_cloud()), "the can")
 
-    def ground(self, scene: Scene, text: str) -> Result:
+    def ground(self, scene: Scene, text: str, after: Result | None = None) -> Result:
+        """Answer an utterance. `after` is the last answer, which a reply, "it" or "the other one" refers to."""
+        return self.answer(scene, text, after)[0]
+
+    def answer(
+        self, scene: Scene, text: str, after: Result | None = None, ids: Ids | None = None
+    ) -> tuple[Result, Prediction | None]:
+        """As `ground`, with the prediction behind the answer, if there is one. A Watch gives its `ids`."""
+        check_text(text, self.max_characters)
+        if not isinstance(after, Result | None):
+            raise TextError(f"after must be an earlier Result, not {type(after).__name__}")
         with one_blas_thread():
-            return decide(scene, self.predict(scene, text))
+            turn = Turn(self.model, self.model.complete(scene), after.context if after else None, ids)
+            return turn.answer(text), turn.prediction
+
+    def list_objects(
+        self, scene: Scene, labels: Sequence[str] | None = None, ids: Ids | None = None
+    ) -> list[GroundedObject]:
+        """Return each whole object with its `label`: an everyday noun, or else the one of `labels` that fits it."""
+        check_labels(labels, self.max_characters)
+        with one_blas_thread():
+            return Turn(self.model, self.model.complete(scene), None, ids).list_objects(labels)
 
     def predict(self, scene: Scene, text: str) -> Prediction:
-        """The model's own masks and confidences, before any status is chosen."""
+        """The model's own masks and confidences for a description, before any status is chosen."""
         check_text(text, self.max_characters)
         return self.model.predict(self.model.complete(scene), text)
 

@@ -23,6 +23,8 @@ LAYERS = [
     "appearance",
     "language",
     "models",
+    "placement",
+    "dialogue",
     "grounder",
     "tracking",
     "data",

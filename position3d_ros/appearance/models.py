@@ -23,6 +23,7 @@ class Appearance:
     """This is what one scene's candidates look like."""
 
     matcher: Matcher
+    present: float  # a logit; a phrase that nothing matches better than this names something absent
     embeddings: Embeddings = field(default_factory=dict)
     scale: ScaleCheck | None = None
     sure_match: float | None = None  # if given, whatever a match falls short of it is taken off the score's logit
@@ -56,7 +57,9 @@ class CropAppearance:
         embeddings = embed(encoders.image, source.crop, range(len(candidates)), known)
         crops = _crop_matcher(encoders, embeddings, calibration)
         scale = ScaleCheck(encoders.nouns, crops, layout.sizes.max(1), candidates.is_object) if encoders.nouns else None
-        return Appearance(TwinMatcher(crops, layout), embeddings, scale, calibration.crops.sure_match)
+        return Appearance(
+            TwinMatcher(crops, layout), calibration.crops.present, embeddings, scale, calibration.crops.sure_match
+        )
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class RoomAppearance:
         if crops and encoders.nouns:  # such coarse crops are too often misnamed to speak for the scene as a whole
             scale = ScaleCheck(encoders.nouns, crops, layout.sizes[cropped].max(1), np.zeros(len(cropped), bool))
         matcher = RoomMatcher(encoders.text, candidates.semantics, layout, crops, cropped, calibration.rooms)
-        return Appearance(matcher, embeddings, scale)
+        return Appearance(matcher, calibration.rooms.present, embeddings, scale)
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,9 @@ class LabelAppearance:
 
     def describe(self, candidates: Candidates, known: Embeddings, calibration: OpenCalibration) -> Appearance:
         assert candidates.labels
-        return Appearance(LabelMatcher(self.encoders.text, candidates.labels, calibration.labels))
+        return Appearance(
+            LabelMatcher(self.encoders.text, candidates.labels, calibration.labels), calibration.labels.present
+        )
 
 
 def _crop_matcher(encoders: Encoders, embeddings: Embeddings, calibration: OpenCalibration) -> CropMatcher:

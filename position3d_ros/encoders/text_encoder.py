@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.encoders.pretrained import MINILM
+from position3d_ros.errors import TextError
+from position3d_ros.nn.cuda_graphs import padded
 
 MAX_PIECES = 512  # the encoder's limit
 PIECE_STEP = 16  # for CUDA graphs, sentences are padded to a multiple of this
@@ -34,6 +36,13 @@ class TextEncoder:
         ids, mask, offsets = (np.array(batch[key]) for key in ("input_ids", "attention_mask", "offset_mapping"))
         pieces = Pieces(torch.from_numpy(ids), torch.from_numpy(mask).bool())
         return pieces, offsets, [batch.word_ids(i) for i in range(len(texts))]
+
+    def split_one(self, text: str) -> tuple[Pieces, np.ndarray, list[int | None]]:
+        """The same for one sentence that is to be served: its pieces are padded, and on the device."""
+        pieces, (offsets,), (word_ids,) = self.split([text])
+        if len(offsets) >= MAX_PIECES:
+            raise TextError(f"the text is too long: it splits into {MAX_PIECES} word pieces or more")
+        return Pieces(*(padded(values.to(self.device), PIECE_STEP, 1) for values in pieces)), offsets, word_ids
 
     def features(self, pieces: Pieces) -> Tensor:
         """Each token's features [B, T, 768], on the device that the pieces are on."""

@@ -15,7 +15,7 @@ from position3d_ros.evaluation.choices import FORMS
 from position3d_ros.evaluation.cloud_forms import in_form
 from position3d_ros.evaluation.error_causes import CAUSES, best_tokens, split_error
 from position3d_ros.grounder import Grounder
-from position3d_ros.models.result import GroundedObject, Result, Status, decide
+from position3d_ros.models.result import GroundedObject, Result, Status
 from position3d_ros.models.scene import Scene
 
 RIGHT_IOU = 0.25
@@ -142,14 +142,13 @@ def evaluate(
             collected.segments += [(scene_part, iou) for iou in best_segment_ious(scene, labelled, weight)]
             sizes = np.bincount(scene.point_tokens + 1, weight, scene.token_count + 1)[1:]
             for sentence in labelled.sentences:
-                prediction = grounder.predict(scene, sentence.text)
-                result = decide(scene, prediction)
+                result, prediction = grounder.answer(scene, sentence.text)
                 guess = guess_of(result, sentence, forced=benchmark.format == "rooms")
                 truth = np.isin(labelled.instance.ravel(), sentence.targets)
                 score = score_of(result, sentence, guess, truth, weight)
                 inside = np.bincount(scene.point_tokens[truth] + 1, weight[truth], scene.token_count + 1)
                 best = best_tokens(inside[1:], sizes, inside.sum())
-                lost = split_error(sentence, result, guess, score, best, prediction.fit)
+                lost = split_error(sentence, result, guess, score, best, prediction.fit if prediction else None)
                 outcome = Outcome.of(name, scene_part, sentence, result, score, lost)
                 if outcome.right and len(result.objects) == len(sentence.targets) == 1:
                     found, meant = (
@@ -199,12 +198,11 @@ def _score_layout(grounder: Grounder, benchmark: Benchmark, name: str, part: str
     boxes = benchmark.boxes(name)
     scene = grounder.encode_objects(boxes["label"], boxes["center"], boxes["size"], boxes["rgb"])
     for sentence in benchmark.sentences[name]:
-        prediction = grounder.predict(scene, sentence.text)
-        result = decide(scene, prediction)
+        result, prediction = grounder.answer(scene, sentence.text)
         guess = guess_of(result, sentence, forced=True)
         right = boxes["id"][guess[0].id] in sentence.targets if guess else not sentence.targets
         best = np.flatnonzero(np.isin(boxes["id"], sentence.targets)), 1.0
-        lost = split_error(sentence, result, guess, float(right), best, prediction.fit)
+        lost = split_error(sentence, result, guess, float(right), best, prediction.fit if prediction else None)
         yield Outcome.of(name, part, sentence, result, float(right), lost)
 
 

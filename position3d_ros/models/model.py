@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from position3d_ros.calibration import Calibration, StatusThresholds
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.language.request import Request
 from position3d_ros.models.scene import Encoding, Scene
+from position3d_ros.segmentation.candidates import Candidates
 from position3d_ros.segmentation.detections import Detections
 from position3d_ros.segmentation.superpoints import Superpoints
 
@@ -38,6 +40,17 @@ class Prediction:
     split: Callable[[np.ndarray], list[np.ndarray]] = lambda tokens: [tokens]  # a mask, into its separate things
     anchors: dict[int, float] = field(default_factory=dict)  # the tokens that place the best query, and their fits
     doubt: str = ""  # why an arm must not act on this prediction, however high its scores
+    missing: str = ""  # an anchor's phrase that nothing in the scene matches
+    name: str = ""  # the phrase that names the target, if there is one
+    any_will_do: bool = False  # whether the best may be taken in spite of its rivals
+
+
+class Inventory(NamedTuple):
+    """This is what a model knows of a scene's whole things, one for each token."""
+
+    candidates: Candidates
+    match: Callable[[list[str]], np.ndarray]  # the logits [P, S] that phrases describe them
+    present: float  # a logit; a phrase that nothing matches better than this names something absent
 
 
 class Model(Protocol[Encoding]):
@@ -62,6 +75,14 @@ class Model(Protocol[Encoding]):
         """Say which whole thing each point [N] belongs to, or -1, for tracking."""
         ...
 
-    def predict(self, scene: Scene[Encoding], text: str) -> Prediction:
-        """The scene must be complete."""
+    def read(self, text: str) -> Request:
+        """Say what an utterance asks for."""
+        ...
+
+    def predict(self, scene: Scene[Encoding], text: str, among: np.ndarray | None = None) -> Prediction:
+        """Ground a description in a complete scene. With the mask `among` [S], only those tokens can be its target."""
+        ...
+
+    def inventory(self, scene: Scene[Encoding]) -> Inventory | None:
+        """It is None if the tokens are no whole things."""
         ...

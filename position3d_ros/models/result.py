@@ -1,11 +1,13 @@
 """This module turns any model's prediction into an answer with a status."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
 
 from position3d_ros.geometry.boxes import Box
+from position3d_ros.models.context import Context
 from position3d_ros.models.model import Prediction
 from position3d_ros.models.scene import Scene
 
@@ -18,6 +20,22 @@ class Status(Enum):
     FOUND = "FOUND"
     NOT_FOUND = "NOT_FOUND"
     AMBIGUOUS = "AMBIGUOUS"
+    FULL = "FULL"  # only of a destination: it is found, but has no room for the thing
+
+
+class LazyText:
+    """Such a text takes several groundings to work out, so that waits until it is first read, or pickled."""
+
+    def __init__(self, source: Callable[[], str] | str = "") -> None:
+        self._source = source
+
+    def __str__(self) -> str:
+        if callable(self._source):
+            self._source = self._source()
+        return self._source
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return LazyText, (str(self),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +49,26 @@ class GroundedObject:
     box: Box
     truncated: bool  # the edge of the view cuts it off, so its centroid and box are unreliable
     last_seen: float | None = None  # s; only a Watch knows it
+    label: str = ""  # what it is, from `list_objects`
+    tokens: tuple[int, ...] = ()  # that it is made of
+    lazy_description: LazyText = field(default_factory=LazyText, repr=False)
+
+    @property
+    def description(self) -> str:
+        """This short phrase grounds to this object in its scene. It is empty if none was found that does."""
+        return str(self.lazy_description)
+
+
+@dataclass(frozen=True, eq=False)
+class Destination:
+    """This is where a sentence wants its object put."""
+
+    status: Status
+    relation: str  # "in", "on", "beside", "left", "right", "front" or "behind"
+    message: str
+    object: GroundedObject | None = None  # on FOUND and on FULL
+    position: np.ndarray | None = None  # [3], on FOUND: a free spot for the middle of the thing's base
+    alternatives: list[GroundedObject] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +80,14 @@ class Result:
     shape: tuple[int, ...]  # of the cloud
     anchors: list[GroundedObject] = field(default_factory=list)  # what the sentence places the object by, if known
     contenders: int = 0  # how many of the first candidates fit about as well as the best, which is one of them
+    destination: Destination | None = None  # if the object is FOUND, and the sentence says where it is to go
+    context: Context = Context()  # what a reply needs to know
+    lazy_question: LazyText = field(default_factory=LazyText, repr=False)
+
+    @property
+    def question(self) -> str:
+        """This is what to ask back if the object or its destination is AMBIGUOUS. Otherwise it is empty."""
+        return str(self.lazy_question)
 
     @property
     def mask(self) -> np.ndarray:
@@ -68,6 +114,15 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
+    elif prediction.missing:
+        status, message = (
+            Status.NOT_FOUND,
+            f"nothing in view fits {prediction.missing[:60]!r}, which the sentence places it by",
+        )
+    elif prediction.any_will_do and sure:
+        whole = (i for i in range(rivals) if scores[i] >= least.found and not scene.truncated[candidates[i][1]].any())
+        candidates.insert(0, candidates.pop(next(whole, 0)))
+        status, message, count = Status.FOUND, "found 1 object that will do", 1
     elif prediction.count and sure:
         last, beyond = [*scores, *[0.0] * (prediction.count + 1)][prediction.count - 1 : prediction.count + 1]
         if last >= least.counted and beyond < least.rival_ratio * last:
@@ -132,4 +187,6 @@ def describe(scene: Scene, score: float, tokens: np.ndarray) -> GroundedObject:
     )
     box = scene.box(tokens, points)
     centroid = np.full(len(points), 1 / len(points)) @ points if len(points) else box.center
-    return GroundedObject(main, score, indices, centroid, box, bool(scene.truncated[tokens].any()))
+    return GroundedObject(
+        main, score, indices, centroid, box, bool(scene.truncated[tokens].any()), tokens=tuple(tokens.tolist())
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+from uuid import uuid4
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Scene(Generic[Encoding]):
     encoding: Encoding  # the model's own
     timings: dict[str, float] = field(default_factory=dict)  # seconds, by stage
     embeddings: Embeddings = field(default_factory=dict)  # which a later scene may reuse
+    serial: int = field(default_factory=lambda: uuid4().int)  # scenes that share it have the same tokens
 
     @property
     def viewpoint(self) -> np.ndarray:

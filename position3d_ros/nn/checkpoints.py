@@ -45,6 +45,13 @@ def read_provenance(path: Path) -> dict[str, Any]:
         return json.loads(file.metadata().get("provenance", "{}"))
 
 
+def copy_in_half_precision(source: Path, target: Path) -> None:
+    """A batch norm's running variance stays as it is, since it may outgrow the format."""
+    tensors, facts = read_tensors(source)
+    halved = {name: x.half() if x.is_floating_point() and "running" not in name else x for name, x in tensors.items()}
+    write_tensors(target, halved, facts, read_provenance(source))
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     if not path.exists():

@@ -1,5 +1,6 @@
 """A Watch answers sentences about a stream of clouds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from position3d_ros.errors import CloudError, StaleError
 from position3d_ros.geometry.poses import moved
 from position3d_ros.geometry.voxels import group_members
 from position3d_ros.grounder import Grounder, warm_up_cloud
+from position3d_ros.models.context import Referent
 from position3d_ros.models.result import GroundedObject, Result, describe
 from position3d_ros.models.scene import Scene
 from position3d_ros.tracking.change import Snapshot, unchanged_embeddings
@@ -118,10 +120,23 @@ class Watch:
         """Do now what the next sentence would otherwise wait for: find what the scene's things look like."""
         self._current.scene = self.grounder.complete(self.scene)
 
-    def ground(self, text: str) -> Result:
+    def ground(self, text: str, after: Result | None = None) -> Result:
         """As `Grounder.ground`. Raises StaleError if the answer rests on something that has long been out of view."""
         self.prepare()
-        result = self.grounder.ground(self.scene, text)
+        return self.grounder.answer(self.scene, text, after, self)[0]
+
+    def list_objects(self, labels: Sequence[str] | None = None) -> list[GroundedObject]:
+        """As `Grounder.list_objects`, with ids that last."""
+        self.prepare()
+        return self.grounder.list_objects(self.scene, labels, self)
+
+    def locate(self, referent: Referent) -> np.ndarray | None:
+        """Return the tokens that an object of an earlier answer has now, or None if it is not in view."""
+        found = self.find(referent.id) if referent.lasting else None
+        return None if found is None else np.array(found.tokens)
+
+    def name(self, result: Result) -> Result:
+        """Give the objects of an answer on this scene their lasting ids."""
         objects, alternatives, anchors = self._named([result.objects, result.alternatives], result.anchors)
         for role, group in (
             ("the object", objects),
@@ -177,7 +192,7 @@ class Watch:
         kept, used = self._current, set()
         ids = {label: id for id, label in kept.labels.items()}
 
-        def name(found: GroundedObject, candidate: bool) -> GroundedObject:
+        def with_id(found: GroundedObject, candidate: bool) -> GroundedObject:
             labels, counts = np.unique(kept.instances[found.indices], return_counts=True)
             main = ids.get(labels[counts.argmax()])
             if main is None or (candidate and main in used):
@@ -191,9 +206,9 @@ class Watch:
             used.add(main)
             return self._vouched(found, main)
 
-        named = [[name(found, True) for found in group] for group in groups]
+        named = [[with_id(found, True) for found in group] for group in groups]
         self._assemblies = dict(list(self._assemblies.items())[-_MAX_ASSEMBLIES:])
-        return [*named, [name(found, False) for found in anchors]]
+        return [*named, [with_id(found, False) for found in anchors]]
 
     def _apart(self, first: int, second: int) -> float:
         things = self._current.things

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from position3d_ros.data import dataset
 from position3d_ros.errors import ModelError
 from position3d_ros.models.runs import RUN_FILE, RUN_VERSION, read_calibration, read_run, write_run
 from position3d_ros.models.voxel.network import IMAGE_FOLDER, TEXT_FOLDER
-from position3d_ros.training.schedule import Schedule
 
 GRAPHS_FOLDER = "graphs"
 _LOCK = ".lock"
@@ -39,10 +38,6 @@ class Job:
     def data_description(self) -> dict[str, Any]:
         """It says how the data set was made, and how many scenes each split has."""
         return dataset.source_of(self.data) | {"scenes": {split: len(names) for split, names in self.index.items()}}
-
-    def limited(self, schedule: Schedule) -> Schedule:
-        assert schedule.steps
-        return replace(schedule, steps=min(schedule.steps, self.max_steps or schedule.steps))
 
 
 def describe_run(*settings: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A schedule says how long and how fast a network learns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -23,6 +23,10 @@ class Schedule:
     accumulate: PositiveInt = 1  # batches in a step, over all devices
     validate_every: PositiveInt = 1000  # steps
     seed: NonNegativeInt = 0
+
+    def limited(self, max_steps: int | None) -> "Schedule":
+        assert self.steps
+        return replace(self, steps=min(self.steps, max_steps or self.steps))
 
     def rate_at(self, step: int) -> float:
         assert self.steps

@@ -8,6 +8,8 @@ from scipy.special import expit
 from position3d_ros.language.phrases import Span
 from position3d_ros.segmentation.layout import Layout
 
+_NO_MATCH = -8.0  # a logit
+
 
 def resolve_place(span: Span, matches: np.ndarray, layout: Layout, place_share: float) -> Span:
     """A place is what everything stands on, and tells nothing apart. Only the scene shows if "the tray" is one.
@@ -42,3 +44,18 @@ def find_anchors(
             token = int(np.where(row > row.max() - margin, distances, np.inf).argmin())
             anchors[token] = float(expit(row[token]))
     return anchors
+
+
+def missing_anchor(spans: Sequence[Span], matches: np.ndarray, target: int, present: float) -> int | None:
+    """Return the first anchor's span that no candidate but the target matches with a logit over `present`."""
+    others = np.delete(matches, target, 1).max(1, initial=-np.inf)
+    return next((i for i, span in enumerate(spans) if span.role == "anchor" and others[i] <= present), None)
+
+
+def restricted(matches: np.ndarray, among: np.ndarray, present: float) -> np.ndarray:
+    """Hide the matches [P, S] of the candidates outside `among`, for each phrase that fits one within it.
+
+    A phrase that fits none of them keeps its matches. The network goes by which fits best, and would take one anyway.
+    """
+    fits = matches[:, among].max(1, keepdims=True) > present
+    return np.where(fits & ~among, _NO_MATCH, matches)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
@@ -15,12 +16,11 @@ from torch import Tensor
 from position3d_ros.appearance.models import Appearance
 from position3d_ros.calibration import Probability, StatusThresholds
 from position3d_ros.encoders.bundle import Encoders
-from position3d_ros.encoders.text_encoder import MAX_PIECES, PIECE_STEP, Pieces
-from position3d_ros.errors import TextError
+from position3d_ros.encoders.text_encoder import PIECE_STEP, Pieces
 from position3d_ros.language.phrases import Span, fill_channels, mark_words, read_spans
 from position3d_ros.language.spelling import Speller
 from position3d_ros.models.model import HeatMap, Prediction
-from position3d_ros.models.open.anchors import find_anchors, resolve_place, shortlist
+from position3d_ros.models.open.anchors import find_anchors, missing_anchor, resolve_place, restricted, shortlist
 from position3d_ros.models.open.features import LayoutFeatures, layout_features, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.position3d.explanation import layer_maps
@@ -45,6 +45,7 @@ class Decoder(Protocol[Features]):
         candidates: Candidates,
         appearance: Appearance,
         text: str,
+        among: np.ndarray,
         thresholds: StatusThresholds,
     ) -> Prediction: ...
 
@@ -90,6 +91,7 @@ class Position3DDecoder:
         candidates: Candidates,
         appearance: Appearance,
         text: str,
+        among: np.ndarray,
         thresholds: StatusThresholds,
     ) -> Prediction:
         config, layout = self.config, candidates.layout
@@ -98,19 +100,33 @@ class Position3DDecoder:
         phrases = [text[span.start : span.end] for span in spans]
         matches = appearance.matcher.match(phrases) if phrases else np.zeros((0, len(candidates)))
         spans = [resolve_place(span, row, layout, config.place_share) for span, row in zip(spans, matches, strict=True)]
+        is_target = np.array([span.role == "target" for span in spans], bool)
+        matches[is_target] = restricted(matches[is_target], among, appearance.present)
         chosen = shortlist(spans, matches, candidates.salient, config.shortlist_margin)
+        chosen = chosen if among[chosen].any() else np.union1d(chosen, np.flatnonzero(among))
         tokens = features if len(chosen) == candidates.salient else self._tokens(layout.take(chosen))
-        arrays = (mark_words(spans, offsets)[1], *fill_channels(spans, matches[:, chosen]))
-        marks, channels, used = (torch.from_numpy(values)[None].to(self.device) for values in arrays)
-        inputs = (tokens, words, padded(marks, PIECE_STEP, 1), padded(channels, _TOKEN_STEP, 1), used)
+        arrays = (mark_words(spans, offsets)[1], *fill_channels(spans, matches[:, chosen]), among[chosen])
+        marks, channels, used, allowed = (torch.from_numpy(values)[None].to(self.device) for values in arrays)
+        inputs = (
+            tokens,
+            words,
+            padded(marks, PIECE_STEP, 1),
+            padded(channels, _TOKEN_STEP, 1),
+            used,
+            padded(allowed, _TOKEN_STEP, 1),
+        )
         masks, logits, seeds, real, counts, relevance = (values.cpu().numpy() for values in self._decode(*inputs))
         if every := bool(np.sum(relevance > config.query_relevance * relevance.max()) > len(seeds)):
             masks, logits, seeds, real, counts, _ = (values.cpu().numpy() for values in self._decode_every(*inputs))
 
         # A detector's box is a whole thing, and so is a query's own candidate at the least.
-        masks, logits = _over_all(masks[real], chosen, len(candidates)) * (candidates.labels is None), logits[real]
+        real = real & among[chosen[seeds * real]]
+        masks, logits = (
+            _over_all(masks[real], chosen, len(candidates)) * among * (candidates.labels is None),
+            logits[real],
+        )
         masks[np.arange(len(masks)), chosen[seeds[real]]] = 1
-        named = matches[[span.role == "target" for span in spans]]
+        named = matches[is_target]
         if len(named) and appearance.sure_match is not None:
             # The network goes by which thing fits a name best. Only the size of the match tells a look-alike from it.
             logits = logits + np.minimum(np.where(masks > 0.5, named.max(0), -np.inf).max(1) - appearance.sure_match, 0)
@@ -118,6 +134,7 @@ class Position3DDecoder:
         seed = int(seeds[real][confidence.argmax()])
         best, count = int(chosen[seed]), int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
         length = layout.sizes[best].max() if confidence.max() >= thresholds.fits else 0
+        name, missing = next(compress(phrases, is_target), ""), missing_anchor(spans, matches, best, appearance.present)
         return Prediction(
             masks,
             confidence,
@@ -127,28 +144,25 @@ class Position3DDecoder:
             count=count * (count > 1),
             thresholds=thresholds,
             anchors=find_anchors(spans, matches, layout, best, config.anchor_margin),
-            doubt=self._doubt(candidates, appearance, spans, phrases, length),
+            doubt=self._doubt(candidates, appearance, len(spans), name, length),
+            missing="" if missing is None else phrases[missing],
+            name=name,
         )
 
     def _tag(self, text: str) -> tuple[Words, list[Span], np.ndarray]:
-        pieces, (offsets,), (word_ids,) = self.encoders.text.split([text])
-        if len(offsets) >= MAX_PIECES:
-            raise TextError(f"the text is too long: it splits into {MAX_PIECES} word pieces or more")
-        words, tags = self._read(Pieces(*(padded(values.to(self.device), PIECE_STEP, 1) for values in pieces)))
+        pieces, offsets, word_ids = self.encoders.text.split_one(text)
+        words, tags = self._read(pieces)
         return words, read_spans(tags.cpu().numpy(), offsets, word_ids), offsets
 
-    def _doubt(
-        self, candidates: Candidates, appearance: Appearance, spans: list[Span], phrases: list[str], length: float
-    ) -> str:
+    def _doubt(self, candidates: Candidates, appearance: Appearance, phrases: int, name: str, length: float) -> str:
         """Say what speaks against acting on any answer. `length` is the best candidate's, or 0 if none fits."""
         if candidates.overlooked:
             return (
                 f"{candidates.overlooked} objects beyond the limit of {len(candidates)} were not looked at; "
                 "crop the cloud"
             )
-        if len(spans) > (most := self.config.max_phrases):
-            return f"the sentence has {len(spans)} phrases, and only {most} can be weighed surely; shorten it"
-        name = next((phrase for span, phrase in zip(spans, phrases, strict=True) if span.role == "target"), "")
+        if phrases > (most := self.config.max_phrases):
+            return f"the sentence has {phrases} phrases, and only {most} can be weighed surely; shorten it"
         return appearance.scale.doubt(name, length) if appearance.scale else ""
 
     @torch.inference_mode()
@@ -163,9 +177,16 @@ class Position3DDecoder:
         return words, tags[0].log_softmax(-1)
 
     def _decoded(
-        self, tokens: EncodedScene, words: Words, marks: Tensor, channels: Tensor, used: Tensor, every: bool = False
+        self,
+        tokens: EncodedScene,
+        words: Words,
+        marks: Tensor,
+        channels: Tensor,
+        used: Tensor,
+        among: Tensor,
+        every: bool = False,
     ) -> _Output:
-        decoded = self.network.decode(tokens, words, marks, channels, used, every)
+        decoded = self.network.decode(tokens, words, marks, channels, used, among, every)
         last, queries = decoded.layers[-1], decoded.queries
         rows = (last.masks.sigmoid(), last.confidence, queries.seeds, queries.valid, decoded.number.softmax(1))
         return _Output(*(values[0] for values in (*rows, decoded.relevance.sigmoid() * tokens.proxies.valid)))

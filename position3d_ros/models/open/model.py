@@ -15,7 +15,9 @@ from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.encoders.bundle import Encoders
 from position3d_ros.errors import ModelError
-from position3d_ros.models.model import Prediction
+from position3d_ros.language.reader import Reader
+from position3d_ros.language.request import Request
+from position3d_ros.models.model import Inventory, Prediction
 from position3d_ros.models.open.decoder import Decoder, Position3DDecoder
 from position3d_ros.models.open.parts import OpenParts
 from position3d_ros.models.scene import Scene
@@ -39,6 +41,7 @@ class OpenModel:
         self.calibration, self.pool = calibration, parts.load_pool(folder, device)
         self.encoders = Encoders(folder, device)
         self.appearance = parts.load_appearance(self.encoders)
+        self.reader = Reader(parts.reader, folder, self.encoders.text)
         self.decoder: Decoder[Any] = Position3DDecoder(parts.decoder, folder, self.encoders)
         if unserved := {segmenter.kind for segmenter in self.pool.segmenters} - self.appearance.keys():
             raise ModelError(f"{folder} names no appearance model for a scene of the kind {min(unserved)!r}")
@@ -69,12 +72,21 @@ class OpenModel:
     def instances(self, scene: Scene[OpenEncoding]) -> np.ndarray:
         return scene.point_tokens
 
-    def predict(self, scene: Scene[OpenEncoding], text: str) -> Prediction:
+    def read(self, text: str) -> Request:
+        return self.reader.read(text, self.calibration.reader)
+
+    def inventory(self, scene: Scene[OpenEncoding]) -> Inventory:
+        candidates, appearance, _ = scene.encoding
+        assert appearance
+        return Inventory(candidates, appearance.matcher.match, appearance.present)
+
+    def predict(self, scene: Scene[OpenEncoding], text: str, among: np.ndarray | None = None) -> Prediction:
         (candidates, appearance, features), thresholds = scene.encoding, self.calibration.status
         assert appearance
         if candidates.kind == "room":
             thresholds = replace(thresholds, found=max(thresholds.found, self.calibration.rooms.found))
-        return self.decoder.predict(features, candidates, appearance, text, thresholds)
+        among = np.ones(len(candidates), bool) if among is None else among
+        return self.decoder.predict(features, candidates, appearance, text, among, thresholds)
 
     def _scene(
         self, cloud: PointCloud | None, source: CloudView | Detections, stopwatch: Stopwatch

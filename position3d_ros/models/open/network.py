@@ -135,11 +135,19 @@ class OpenNetwork(nn.Module):
         return words, self.tags(words.features)
 
     def decode(
-        self, scene: EncodedScene, words: Words, marks: Tensor, matches: Tensor, used: Tensor, every: bool = False
+        self,
+        scene: EncodedScene,
+        words: Words,
+        marks: Tensor,
+        matches: Tensor,
+        used: Tensor,
+        among: Tensor | None = None,
+        every: bool = False,
     ) -> Decoded:
         """`marks` [B, T], `matches` [B, N, C] and `used` [B, C] are as `mark_words` and `fill_channels` give them.
 
-        With `every`, each token gets a query, and not only the most relevant ones.
+        Only the tokens under the mask `among` [B, N] count as candidates for the target. With `every`,
+        each token gets a query, and not only the most relevant ones.
         """
         words = self.word_layers(Words(words.features + self.marks(marks), words.valid))
         words = Words(self.word_norm(words.features), words.valid)
@@ -163,6 +171,7 @@ class OpenNetwork(nn.Module):
         tokens = scene.tokens._replace(features=self.token_norm(scene.tokens.features + matched))
         proxies = scene.proxies._replace(features=scene.proxies.features.float() + matched)
         relevance = self.query_generation.relevance(proxies, words)
+        relevance = relevance if among is None else relevance.masked_fill(~among, -30)
         queries = proxies if every else self.query_generation.select(proxies, relevance)
 
         own = slice(1, 1 + LANDMARKS)

@@ -18,6 +18,7 @@ from position3d_ros.appearance.models import (
     RoomAppearanceConfig,
 )
 from position3d_ros.encoders.bundle import Encoders
+from position3d_ros.language.reader import ReaderConfig
 from position3d_ros.models.open.decoder import DecoderConfig
 from position3d_ros.segmentation.candidates import Segmenter
 from position3d_ros.segmentation.detections import BoxSegmenter, BoxSegmenterConfig
@@ -47,6 +48,7 @@ class OpenParts:
     segmenters: tuple[SegmenterConfig, ...] = (TabletopSegmenterConfig(), RoomSegmenterConfig(), BoxSegmenterConfig())
     candidates: PoolConfig = PoolConfig()
     appearance: tuple[AppearanceConfig, ...] = (CropAppearanceConfig(), RoomAppearanceConfig(), LabelAppearanceConfig())
+    reader: ReaderConfig = ReaderConfig()
     decoder: DecoderConfig = DecoderConfig()
 
     def load_pool(self, folder: Path, device: torch.device) -> CandidatePool:

@@ -20,6 +20,7 @@ from position3d_ros.encoders.word_encoder import Pieces
 from position3d_ros.errors import CloudError, ModelError
 from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.operators import operators_on
+from position3d_ros.language.request import Intent, Request
 from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.scene import Scene
 from position3d_ros.models.voxel.components import split_mask
@@ -108,13 +109,20 @@ class VoxelModel:
     def segment_boxes(self, detections: Detections) -> Scene[VoxelEncoding]:
         raise ModelError("this model needs points; only position3d-open takes a detector's boxes")
 
+    def read(self, text: str) -> Request:
+        """As in the papers, every sentence is a description."""
+        return Request(Intent.GET, text)
+
+    def inventory(self, scene: Scene[VoxelEncoding]) -> None:
+        return None
+
     @torch.inference_mode()
-    def predict(self, scene: Scene[VoxelEncoding], text: str) -> Prediction:
+    def predict(self, scene: Scene[VoxelEncoding], text: str, among: np.ndarray | None = None) -> Prediction:
         pieces = moved_to(self.network.text.split([text]), self.device)
         masks, confidence, several = scene.encoding.answer(Pieces(*(padded(x, PIECE_STEP, 1) for x in pieces)))
         weight = self.config.negative_weight
         return Prediction(
-            masks[:, : scene.token_count].cpu().numpy(),
+            masks[:, : scene.token_count].cpu().numpy() * (True if among is None else among),
             confidence.cpu().numpy(),
             bool(several),
             partial(self._explain, scene.encoding, text, pieces),

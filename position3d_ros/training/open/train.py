@@ -64,10 +64,10 @@ def train_open(job: Job, machines: Machines) -> None:
 
     for member, name in zip(grouping.ENSEMBLE, tabletop.checkpoints, strict=False) if tables else ():
         task = grouping.grouping_task(graphs, member.share_of(tables), held_out_tables, member)
-        fit(task, job.limited(member.schedule), machines, job.run / name, job.data_description)
+        fit(task, member.schedule.limited(job.max_steps), machines, job.run / name, job.data_description)
     if spaces:
         task = rooms.room_task(graphs, spaces, held_out_spaces, graphs / _PHRASES_FILE, device)
-        fit(task, job.limited(rooms.SCHEDULE), machines, job.run / room.checkpoint, job.data_description)
+        fit(task, rooms.SCHEDULE.limited(job.max_steps), machines, job.run / room.checkpoint, job.data_description)
 
     # Candidates are kept for as long as the networks that found them stay the same.
     weights = b"".join((job.run / name).read_bytes() for name in (*tabletop.checkpoints, room.checkpoint))
@@ -78,7 +78,13 @@ def train_open(job: Job, machines: Machines) -> None:
             for own_tables, own_rooms in ((tables, spaces), (held_out_tables, held_out_spaces))
         )
     task = decoder.decoder_task(scenes, held_out, read_calibration(job.run, OpenCalibration).labels, device)
-    fit(task, job.limited(decoder.SCHEDULE), machines, job.run / parts.decoder.checkpoint, job.data_description)
+    fit(
+        task,
+        decoder.SCHEDULE.limited(job.max_steps),
+        machines,
+        job.run / parts.decoder.checkpoint,
+        job.data_description,
+    )
 
 
 def _first(parts: OpenParts, kind: type[Config]) -> Config:

@@ -46,7 +46,7 @@ def train_paper(job: Job, config: VoxelConfig, recipe: Recipe, machines: Machine
     per_step = machines.batches_each(recipe) * machines.processes
     recipe = replace(recipe, steps=recipe.steps or math.ceil(recipe.epochs * len(batches) / per_step))
     task = TrainingTask(network, batches, partial(paper_terms, network), checks, len(checks))
-    fit(task, job.limited(recipe), machines, job.run / NETWORK_FILE, job.data_description)
+    fit(task, recipe.limited(job.max_steps), machines, job.run / NETWORK_FILE, job.data_description)
 
 
 def paper_terms(network: VoxelNetwork, batch: Batch) -> dict[str, Tensor]:

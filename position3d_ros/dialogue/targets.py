@@ -1,0 +1,69 @@
+"""A request's target is grounded here, among the things that its container and its exclusions leave."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from position3d_ros.cloud.bounds import Volume
+from position3d_ros.geometry.boxes import Box
+from position3d_ros.language.request import Intent, Request
+from position3d_ros.models.model import Model, Prediction
+from position3d_ros.models.result import decide
+from position3d_ros.models.scene import Scene
+
+_SAME_KIND = 0.1  # of the best fit; a thing that fits the target's name this well could be what is ruled out
+_MAY_BE_EXCLUDED = 0.03  # a score; to take what was ruled out is worse than to leave out one thing too many
+_KIND_MARGIN = 2.5  # logits below a noun's best match
+
+
+def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarray | None = None) -> Prediction:
+    """With the mask `among` [S], only those tokens can be the target."""
+    allowed = np.ones(scene.token_count, bool) if among is None else among
+    if request.container:
+        allowed = allowed & _inside(model, scene, request.container)
+    prediction = _predict(model, scene, request.target, allowed)
+    if request.excluded and allowed.any():
+        fit = np.ones(len(allowed)) if prediction.fit is None else prediction.fit * allowed
+        kind = allowed & (fit >= _SAME_KIND * fit.max())
+        excluded = np.any([_ruled_out(model, scene, phrase, kind) for phrase in request.excluded], 0)
+        prediction = _predict(model, scene, request.target, allowed & ~excluded) if excluded.any() else prediction
+    return replace(prediction, any_will_do=True, several=False, count=0) if request.intent is Intent.ANY else prediction
+
+
+def contenders(prediction: Prediction) -> np.ndarray:
+    """Which tokens [S] fit about as well as the best."""
+    confidence = prediction.confidence
+    return (prediction.masks[confidence >= prediction.thresholds.rival_ratio * confidence.max(initial=0)] > 0.5).any(0)
+
+
+def of_one_kind(model: Model, scene: Scene, name: str) -> np.ndarray:
+    """Which tokens [S] the noun at the end of a name fits, whatever its adjectives say. No name fits all objects."""
+    inventory = model.inventory(scene)
+    if inventory is None or not name:
+        return scene.is_object.copy()
+    (matches,) = inventory.match([name.split()[-1]])
+    return matches > max(matches.max() - _KIND_MARGIN, inventory.present)
+
+
+def _predict(model: Model, scene: Scene, text: str, among: np.ndarray) -> Prediction:
+    if among.any():
+        return model.predict(scene, text, among)
+    return Prediction(np.zeros((0, scene.token_count)), np.zeros(0), several=False)
+
+
+def _ruled_out(model: Model, scene: Scene, phrase: str, kind: np.ndarray) -> np.ndarray:
+    prediction = model.predict(scene, phrase, kind)
+    return contenders(prediction) & (prediction.confidence.max() >= _MAY_BE_EXCLUDED)
+
+
+def _inside(model: Model, scene: Scene, container: str) -> np.ndarray:
+    """Which tokens [S] lie within the container's outline. One that is not surely found rules nothing out."""
+    found, inventory = decide(scene, model.predict(scene, container)).objects, model.inventory(scene)
+    if len(found) != 1 or inventory is None:
+        return np.ones(scene.token_count, bool)
+    box, boxes = found[0].box, inventory.candidates.visible_boxes
+    # A tall thing stands out of a tray, so its bottom is what counts.
+    bottoms = np.array([own.center - scene.up * own.size[2] / 2 for own in boxes])
+    inside = Volume(Box(box.center, box.size * [1, 1, 2], box.rotation)).contains(bottoms)
+    inside[list(found[0].tokens)] = False
+    return inside
