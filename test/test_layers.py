@@ -22,6 +22,7 @@ LAYERS = [
     "appearance",
     "language",
     "models",
+    "placement",
     "grounder",
     "tracking",
     "data",
