@@ -88,7 +88,7 @@ class RoomMatcher:
         self.prior = calibration.size_weight * np.log((area + 1e-3) / (area + 0.2)) + calibration.bias
 
     def match(self, phrases: list[str]) -> np.ndarray:
-        learned = self.encoder(phrases).cpu().numpy() @ self.semantics[:, :-1].T + self.semantics[:, -1]
+        learned = self.encoder.phrases(phrases).cpu().numpy() @ self.semantics[:, :-1].T + self.semantics[:, -1]
         seen = np.full_like(learned, self.calibration.without_crop)
         if self.crops:
             seen[:, self.cropped] = self.crops.match(phrases)

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from position3d_ros.encoders.image_encoder import ImageTextEncoder
+from position3d_ros.encoders.labels import EMBEDDED_LABELS_FILE
 from position3d_ros.encoders.text_encoder import TextEncoder
 from position3d_ros.nn.checkpoints import read_tensors
 
@@ -20,4 +21,6 @@ class Encoders:
         self.nouns: list[str] = facts.get("nouns", [])
         self.noun_embeddings = reference["nouns"].to(device, torch.float32)
         self.familiar_words: list[str] = facts["words"]  # that a slip of spelling is taken for
-        self.image.given_phrases = dict(zip(self.nouns, self.noun_embeddings, strict=False))
+        labels, about = read_tensors(EMBEDDED_LABELS_FILE)  # which only spare the text tower its work
+        self.image.given_phrases = dict(zip(about["nouns"], labels["nouns"].to(device, torch.float32), strict=True))
+        self.image.given_phrases.update(zip(self.nouns, self.noun_embeddings, strict=False))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -14,6 +15,8 @@ from position3d_ros.nn.cuda_graphs import padded
 MAX_PIECES = 512  # the encoder's limit
 PIECE_STEP = 16  # for CUDA graphs, sentences are padded to a multiple of this
 _LAYERS = (1, 4)  # an early one knows which word it is, a later one its part in the sentence
+_PHRASE_CACHE_SIZE = 5000  # several times the vocabulary of labels
+_PHRASE_BATCH = 128  # phrases of about one length, so that little of the work is on padding
 
 
 class Pieces(NamedTuple):
@@ -29,6 +32,7 @@ class TextEncoder:
     def __init__(self, device: torch.device, exact: bool = False) -> None:
         self.device = device
         self.model, self.tokenizer = MINILM.load(device, torch.float32 if exact or device.type == "cpu" else torch.half)
+        self._known_phrases: LRUCache[str, Tensor] = LRUCache(_PHRASE_CACHE_SIZE)
 
     def split(self, texts: list[str]) -> tuple[Pieces, np.ndarray, list[list[int | None]]]:
         """The word pieces on the CPU, their offsets [B, T, 2] in characters, and their words: None for special ones."""
@@ -56,6 +60,16 @@ class TextEncoder:
     def __call__(self, texts: list[str]) -> Tensor:
         """Embed sentences as unit vectors [B, 384]."""
         return self.embeddings(Pieces(*(values.to(self.device) for values in self.split(texts)[0])))
+
+    def phrases(self, phrases: list[str]) -> Tensor:
+        """Embed phrases as a call does. Recent ones come from a cache."""
+        vectors = {phrase: self._known_phrases[phrase] for phrase in phrases if phrase in self._known_phrases}
+        new = sorted(set(phrases) - vectors.keys(), key=lambda phrase: (len(phrase), phrase))
+        for start in range(0, len(new), _PHRASE_BATCH):
+            batch = new[start : start + _PHRASE_BATCH]
+            vectors.update(zip(batch, self(batch), strict=True))
+        self._known_phrases.update(vectors)
+        return torch.stack([vectors[phrase] for phrase in phrases])
 
     @torch.no_grad()
     def _states(self, pieces: Pieces, depth: int | None) -> list[Tensor]:
