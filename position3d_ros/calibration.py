@@ -70,6 +70,7 @@ class ReaderCalibration:
 
     request: Probability = 0.6  # that an utterance asks for something
     any_will_do: Probability = 0.8  # that any one of several things will do
+    unasked_reply: FiniteFloat = -2.0  # a logit against a reply such as "right", if nothing has been asked
     keep: FiniteFloat = 0.5  # a logit in favour of leaving a word in the target's description
 
 

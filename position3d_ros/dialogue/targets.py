@@ -11,7 +11,6 @@ from position3d_ros.models.model import Model, Prediction
 from position3d_ros.models.result import decide
 from position3d_ros.models.scene import Scene
 
-_SAME_KIND = 0.1  # of the best fit; a thing that fits the target's name this well could be what is ruled out
 _MAY_BE_EXCLUDED = 0.03  # a score; to take what was ruled out is worse than to leave out one thing too many
 _KIND_MARGIN = 2.5  # logits below a noun's best match
 
@@ -21,13 +20,27 @@ def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarr
     allowed = np.ones(scene.token_count, bool) if among is None else among
     if request.container:
         allowed = allowed & _inside(model, scene, request.container)
-    prediction = _predict(model, scene, request.target, allowed)
+    target = request.target
+    if request.withdrawn and _lacks_noun(model, target):
+        target = with_noun(model, scene, target, head_noun(model.predict(scene, request.withdrawn).name))
+    prediction = _predict(model, scene, target, allowed)
     if request.excluded and allowed.any():
-        fit = np.ones(len(allowed)) if prediction.fit is None else prediction.fit * allowed
-        kind = allowed & (fit >= _SAME_KIND * fit.max())
-        excluded = np.any([_ruled_out(model, scene, phrase, kind) for phrase in request.excluded], 0)
-        prediction = _predict(model, scene, request.target, allowed & ~excluded) if excluded.any() else prediction
+        excluded = np.any([_ruled_out(model, scene, phrase, prediction.name) for phrase in request.excluded], 0)
+        prediction = _predict(model, scene, target, allowed & ~excluded) if excluded.any() else prediction
     return replace(prediction, any_will_do=True, several=False, count=0) if request.intent is Intent.ANY else prediction
+
+
+def with_noun(model: Model, scene: Scene, reply: str, name: str) -> str:
+    """A reply leaves out the noun, which the decoder needs. "The red one" gets `name` in the place of its own."""
+    if not name:
+        return reply
+    if own := model.predict(scene, reply).name:
+        return reply.replace(own, f"{own.removesuffix(' one').removesuffix(' ones')} {name}", 1)
+    return f"the {name}, {reply}"
+
+
+def head_noun(name: str) -> str:
+    return name.rpartition(" ")[2]
 
 
 def contenders(prediction: Prediction) -> np.ndarray:
@@ -41,7 +54,7 @@ def of_one_kind(model: Model, scene: Scene, name: str) -> np.ndarray:
     inventory = model.inventory(scene)
     if inventory is None or not name:
         return scene.is_object.copy()
-    (matches,) = inventory.match([name.split()[-1]])
+    (matches,) = inventory.match([head_noun(name)])
     return matches > max(matches.max() - _KIND_MARGIN, inventory.present)
 
 
@@ -51,8 +64,13 @@ def _predict(model: Model, scene: Scene, text: str, among: np.ndarray) -> Predic
     return Prediction(np.zeros((0, scene.token_count)), np.zeros(0), several=False)
 
 
-def _ruled_out(model: Model, scene: Scene, phrase: str, kind: np.ndarray) -> np.ndarray:
-    prediction = model.predict(scene, phrase, kind)
+def _lacks_noun(model: Model, description: str) -> bool:
+    return model.read(description, expects_reply=True).intent is Intent.REPLY
+
+
+def _ruled_out(model: Model, scene: Scene, phrase: str, name: str) -> np.ndarray:
+    """Which tokens [S] a phrase rules out of the things called `name`."""
+    prediction = model.predict(scene, with_noun(model, scene, phrase, name) if _lacks_noun(model, phrase) else phrase)
     return contenders(prediction) & (prediction.confidence.max() >= _MAY_BE_EXCLUDED)
 
 

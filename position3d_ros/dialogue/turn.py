@@ -9,7 +9,7 @@ import numpy as np
 
 from position3d_ros.dialogue.descriptions import Describer
 from position3d_ros.dialogue.listing import list_objects
-from position3d_ros.dialogue.targets import contenders, of_one_kind, predict_target
+from position3d_ros.dialogue.targets import contenders, head_noun, of_one_kind, predict_target, with_noun
 from position3d_ros.errors import ModelError, StaleError
 from position3d_ros.language.request import DESCRIBING, Intent, Request
 from position3d_ros.models.context import Context, Referent
@@ -58,7 +58,8 @@ class Turn:
         self.prediction: Prediction | None = None
 
     def answer(self, text: str) -> Result:
-        request, context = self._model.read(text), self._context
+        context = self._context
+        request = self._model.read(text, expects_reply=context.open)
         if request.intent in _NO_REQUEST:
             refusal = self._nothing(_NO_REQUEST[request.intent])
             return replace(refusal, context=Context()) if request.intent is Intent.CANCEL else refusal
@@ -120,11 +121,15 @@ class Turn:
         return self._decided(self._stated(remaining, 1.0 if clear else _UNSURE, several=False), context)
 
     def _narrowed(self, request: Request) -> Result | None:
+        name = self._context.name
+        if request.intent is Intent.REPLY:
+            name = name if self._context.peers else head_noun(name)  # "no, the blue one" replaces an adjective
+            request = replace(request, target=with_noun(self._model, self._scene, request.target, name))
         prediction = predict_target(self._model, self._scene, request, self._peers)
         if request.intent is not Intent.REPLY and decide(self._scene, prediction).status is Status.NOT_FOUND:
             return None
         self.prediction = prediction
-        if self._some_peer_is_lost and len(self._peer_things()) == 1 and prediction.fit is None:
+        if self._some_peer_is_lost and len(self._peer_things()) == 1 and prediction.name.lower() in name.lower():
             # "The left one" fits the only one that is left, though it may have meant the one that has gone.
             prediction = replace(prediction, confidence=prediction.confidence.clip(max=_UNSURE))
         return self._decided(prediction, self._context)

@@ -19,7 +19,7 @@ from position3d_ros.nn.checkpoints import load_network
 from position3d_ros.nn.cuda_graphs import CudaGraph
 
 SHIPPED_READER = Path(__file__).parents[1] / "weights" / "minilm" / "reader.safetensors"
-_TARGET, _EXCLUDED, _DESTINATION = (WORD_ROLES.index(role) for role in ("target", "excluded", "destination"))
+_TARGET, _EXCLUDED, _OTHER, _DESTINATION = map(WORD_ROLES.index, ("target", "excluded", "other", "destination"))
 _ACTING = (*DESCRIBING, Intent.IT, Intent.YES, Intent.OTHER)  # which may lead to a pick
 
 
@@ -36,9 +36,10 @@ class Reader:
         self._encoder, self._read = encoder, CudaGraph(partial(network, network.adapt(encoder.model, merged=True)))
 
     @torch.inference_mode()
-    def read(self, text: str, calibration: ReaderCalibration) -> Request:
+    def read(self, text: str, calibration: ReaderCalibration, expects_reply: bool = False) -> Request:
         pieces, offsets, word_ids = self._encoder.split_one(text)
         intents, relations, roles, containers = (values[0].cpu().numpy() for values in self._read(pieces))
+        intents[list(Intent).index(Intent.REPLY)] += calibration.unasked_reply * (not expects_reply)
         intent = _intent(dict(zip(Intent, softmax(intents), strict=True)), calibration)
         words = [list(own) for word, own in groupby(range(len(word_ids)), word_ids.__getitem__) if word is not None]
         if intent not in _ACTING or not words:
@@ -47,6 +48,9 @@ class Reader:
         role = np.array(
             [(roles[own].mean(0) + calibration.keep * np.eye(len(WORD_ROLES))[_TARGET]).argmax() for own in words]
         )
+        for at in range(1, len(role)):  # what follows "that is not" at once belongs to the description
+            role[at] = _TARGET if (role[at - 1], role[at]) == (_TARGET, _EXCLUDED) else role[at]
+        withdrawn = _runs(text, spans, (role == _OTHER) & ~np.maximum.accumulate(role == _TARGET))
         inside = np.array([containers[own].mean() > 0 for own in words]) & (role == _TARGET)
         target, destination = (" ".join(_runs(text, spans, role == own)) for own in (_TARGET, _DESTINATION))
         if intent in DESCRIBING and not any(map(str.isalnum, target)):
@@ -58,6 +62,7 @@ class Reader:
             next(iter(_runs(text, spans, inside)), ""),
             destination,
             RELATIONS[relations.argmax()] * bool(destination),
+            withdrawn[-1] if withdrawn else "",
         )
 
 

@@ -38,3 +38,4 @@ class Request:
     container: str = ""  # the part of the target's description that names what it lies in
     destination: str = ""
     relation: str = ""  # to the destination; one of RELATIONS
+    withdrawn: str = ""  # the last other thing before the target, whose noun "no, the black one" leaves out

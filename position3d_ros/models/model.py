@@ -75,7 +75,7 @@ class Model(Protocol[Encoding]):
         """Say which whole thing each point [N] belongs to, or -1, for tracking."""
         ...
 
-    def read(self, text: str) -> Request:
+    def read(self, text: str, expects_reply: bool = False) -> Request:
         """Say what an utterance asks for."""
         ...
 

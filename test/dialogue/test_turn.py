@@ -89,7 +89,12 @@ def test_any_one_will_do(say, text):
 def test_a_destination_has_a_status_of_its_own(say):
     result = say("put the lemon in the green bowl")
     destination = result.destination
-    assert (ids(result), destination.status, destination.object.id, destination.relation) == ([5], Status.FOUND, 3, "in")
+    assert (ids(result), destination.status, destination.object.id, destination.relation) == (
+        [5],
+        Status.FOUND,
+        3,
+        "in",
+    )
     assert np.allclose(destination.position[:2], [-0.25, 0.3], atol=0.06)
     for text, status in (
         ("put the lemon in the bucket", Status.NOT_FOUND),

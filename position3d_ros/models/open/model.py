@@ -72,8 +72,8 @@ class OpenModel:
     def instances(self, scene: Scene[OpenEncoding]) -> np.ndarray:
         return scene.point_tokens
 
-    def read(self, text: str) -> Request:
-        return self.reader.read(text, self.calibration.reader)
+    def read(self, text: str, expects_reply: bool = False) -> Request:
+        return self.reader.read(text, self.calibration.reader, expects_reply)
 
     def inventory(self, scene: Scene[OpenEncoding]) -> Inventory:
         candidates, appearance, _ = scene.encoding

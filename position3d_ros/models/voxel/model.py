@@ -109,7 +109,7 @@ class VoxelModel:
     def segment_boxes(self, detections: Detections) -> Scene[VoxelEncoding]:
         raise ModelError("this model needs points; only position3d-open takes a detector's boxes")
 
-    def read(self, text: str) -> Request:
+    def read(self, text: str, expects_reply: bool = False) -> Request:
         """As in the papers, every sentence is a description."""
         return Request(Intent.GET, text)
 
