@@ -13,8 +13,10 @@ find_package(std_msgs REQUIRED)
 rosidl_generate_interfaces(${PROJECT_NAME}
   action/TrackObject.action
   msg/Answer.msg
+  msg/Destination.msg
   msg/GroundedObject.msg
   srv/GroundObject.srv
+  srv/ListObjects.srv
   DEPENDENCIES builtin_interfaces geometry_msgs sensor_msgs std_msgs
 )
 

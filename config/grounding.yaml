@@ -33,3 +33,5 @@
     max_points: 20000000
     max_characters: 1000
     max_waiting: 16
+    max_conversations: 100
+    max_conversation_age: 120.0

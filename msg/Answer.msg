@@ -7,3 +7,5 @@ string message
 std_msgs/Header header
 GroundedObject[] objects
 GroundedObject[] alternatives
+string question
+Destination destination

@@ -10,3 +10,5 @@ float64[4] support                 # if so, that plane: ax + by + cz + d = 0, wi
 bool truncated                     # cut off by the view, the workspace or the robot: centroid and box are unreliable
 builtin_interfaces/Time last_seen
 sensor_msgs/PointCloud2 cloud      # empty unless the request set with_clouds
+string description                 # a phrase that singles it out, if it is listed or contends in an AMBIGUOUS answer
+string label                       # what it is, if it is listed

@@ -3,12 +3,13 @@
 from geometry_msgs.msg import PointStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
+from position3d_ros.srv import ListObjects
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import PointCloud2
 from visualization_msgs.msg import MarkerArray
 
-from position3d_ros.ros.tools.harness import LATCHED, Harness
+from position3d_ros.ros.tools.harness import LATCHED, PATIENCE, Harness
 
 
 def xyz(point):
@@ -19,8 +20,10 @@ class Robot(Harness):
     def __init__(self, namespace):
         super().__init__(namespace)
         self.centroids = self.listen(PointStamped, "object_centroid", 100)
+        self.destinations = self.listen(PointStamped, "destination", 100)
         self.clouds = self.listen(PointCloud2, "object_cloud", LATCHED)
         self.markers = self.listen(MarkerArray, "markers", LATCHED)
+        self._lister = self.node.create_client(ListObjects, "list_objects")
         self._clients = {}
 
     def listen(self, kind, topic, qos):
@@ -30,6 +33,12 @@ class Robot(Harness):
 
     def ask(self, text, **fields):
         response = super().ask(text, **fields)
+        self.pause(0.3)  # for the topics
+        return response
+
+    def list_objects(self, **fields):
+        self.until(self._lister.service_is_ready)
+        response = self.wait(self._lister.call_async(ListObjects.Request(**{"timeout": PATIENCE} | fields)))
         self.pause(0.3)  # for the topics
         return response
 

@@ -77,8 +77,11 @@ def parser() -> argparse.ArgumentParser:
         "--at", type=float, metavar="SECONDS", help="from the start of a bag; default: its first cloud"
     )
 
-    ground = commands.add_parser("ground", parents=[reading, reporting], help="answer one sentence")
+    ground = commands.add_parser("ground", parents=[reading, reporting], help="answer a sentence, and any replies")
     ground.add_argument("text", help='such as "the mug left of the kettle"')
+    ground.add_argument(
+        "--then", action="append", default=[], metavar="TEXT", help='a reply, such as "the left one"; may be repeated'
+    )
     ground.add_argument("--picture", type=Path, metavar="OUT.png", help="save a picture of the answer")
     ground.add_argument(
         "--explain",
@@ -89,6 +92,11 @@ def parser() -> argparse.ArgumentParser:
         help="save where the model looked; default: in the --picture, or explain.png",
     )
     ground.add_argument("--out", type=Path, metavar="OBJECT.ply", help="save the object's points, if it is found")
+
+    listing = commands.add_parser("list", parents=[reading, reporting], help="name each object in a cloud")
+    listing.add_argument(
+        "--labels", nargs="+", action="extend", metavar="LABEL", help="those to choose from; default: everyday nouns"
+    )
 
     view = commands.add_parser("view", parents=[reading, serving], help="try sentences on a cloud, in the browser")
     view.add_argument("--port", type=_at_least(0), default=8080, help="default: %(default)s, or the next free one")

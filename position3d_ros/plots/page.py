@@ -12,8 +12,9 @@ from position3d_ros.errors import TextError
 from position3d_ros.geometry.boxes import BOX_EDGES
 from position3d_ros.grounder import Grounder
 from position3d_ros.models.model import HeatMap
-from position3d_ros.models.result import GroundedObject, Result, Status, decide
+from position3d_ros.models.result import GroundedObject, Result, Status
 from position3d_ros.models.scene import Scene
+from position3d_ros.plots.answer_text import answer_lines
 from position3d_ros.plots.explanations import heat_colours
 from position3d_ros.segmentation.surface import GREY
 
@@ -42,6 +43,7 @@ class Page:
         self._rgb = np.full(xyz.shape, GREY, np.uint8) if points.rgb is None else points.rgb
         self._views = {_ANSWER: self._rgb}
         self._marks: list[Any] = []
+        self._last: Result | None = None
 
         self.server = server = _LocalServer("127.0.0.1", port, "position3d", verbose=False)
         server.gui.configure_theme(control_width="large", show_share_button=False, show_logo=False)
@@ -68,17 +70,15 @@ class Page:
             while self._marks:
                 self._marks.pop().remove()
             try:
-                prediction = self._grounder.predict(self._scene, text)
+                result, prediction = self._grounder.answer(self._scene, text, self._last)
             except TextError as error:
                 self._show([str(error)], self._rgb, [])
                 return
-            result = decide(self._scene, prediction)
-            lines, rgb = [text, f"{result.status.name}: {result.message}"], self._rgb.copy()
+            self._last, rgb = result, self._rgb.copy()
             for found in result.objects + result.alternatives:
-                lines.append(_describe(found, result))
                 if found in result.objects or (found.score >= _WORTH_SHOWING and result.status is not Status.NOT_FOUND):
                     self._mark(found, _FOUND if found in result.objects else _OTHER, rgb)
-            self._show(lines, rgb, prediction.explain())
+            self._show([text, *answer_lines(result)], rgb, prediction.explain() if prediction else [])
 
     def _mark(self, found: GroundedObject, colour: np.ndarray, rgb: np.ndarray) -> None:
         own, corners, scene = np.isin(self._shown, found.indices), self._upright(found.box.corners()), self.server.scene
@@ -107,8 +107,3 @@ class Page:
 
     def _upright(self, xyz: np.ndarray) -> np.ndarray:
         return ((xyz - self._scene.viewpoint) @ self._scene.axes.T).astype(np.float32)
-
-
-def _describe(found: GroundedObject, result: Result) -> str:
-    kind, place = "object" if found in result.objects else "alternative", ", ".join(f"{x:.3f}" for x in found.centroid)
-    return f"{kind} {found.id}: score {found.score:.2f}, centroid ({place})" + ", cut off by the view" * found.truncated

@@ -55,7 +55,7 @@ def cloud_message(cloud: PointCloud, header: Header, pose: np.ndarray | None = N
 
 
 def object_message(found: GroundedObject, pose: np.ndarray, header: Header) -> ObjectMessage:
-    """Describe an object in the header's frame, to which `pose` leads. The `cloud` field is left empty."""
+    """Describe an object in the header's frame, to which `pose` leads. Its cloud and description are left empty."""
     box, last_seen = found.box.moved(pose), header.stamp
     if found.last_seen is not None and found.last_seen != seconds(header.stamp):
         whole, part = divmod(round(max(found.last_seen, 0) * 1e9), 1_000_000_000)
@@ -71,4 +71,5 @@ def object_message(found: GroundedObject, pose: np.ndarray, header: Header) -> O
         support=np.zeros(4) if plane is None else plane,
         truncated=found.truncated,
         last_seen=last_seen,
+        label=found.label,
     )

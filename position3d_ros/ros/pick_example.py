@@ -25,6 +25,7 @@ from rclpy.utilities import remove_ros_args
 from std_msgs.msg import String
 
 from position3d_ros.geometry.boxes import Box
+from position3d_ros.msg import Destination
 from position3d_ros.ros.log_folder import ensure_log_folder
 from position3d_ros.ros.messages import box_of, pose_message
 from position3d_ros.ros.node.outputs.interop import HAS_MOVEIT, collision_object
@@ -57,8 +58,11 @@ def pick(node: Node, options: argparse.Namespace) -> None:
         text=options.text, target_frame=options.frame, not_before=now, dry_run=not options.execute
     )
     response = _call(node, GroundObject, "ground_object", request)
-    if not response.success:
-        raise Refused(response.message)
+    place = response.destination
+    if not response.success or place.status not in (Destination.NONE, Destination.FOUND):
+        raise Refused(response.message + (f" ({response.question})" if response.question else ""))
+    if place.object.truncated:
+        raise Refused("the destination is cut off, so its free spot is unreliable; look at all of it first")
     found = response.objects[0]
     if found.truncated:
         raise Refused("the object is cut off, so its size is unknown; look at all of it first")
@@ -70,6 +74,8 @@ def pick(node: Node, options: argparse.Namespace) -> None:
         f"pre-grasp in {options.frame}: {p.x:.3f} {p.y:.3f} {p.z:.3f},",
         f"quaternion {q.x:.3f} {q.y:.3f} {q.z:.3f} {q.w:.3f}",
     )
+    if place.status == Destination.FOUND:
+        print(f"destination in {options.frame}: {place.position.x:.3f} {place.position.y:.3f} {place.position.z:.3f}")
     if not HAS_MOVEIT:
         return
     obstacle = collision_object(found, response.header, node.get_namespace())

@@ -73,6 +73,15 @@ def test_the_page_answers_and_keeps_text_as_text(page):
     assert "blank" in page.report.content
 
 
+def test_the_page_takes_replies_and_shows_the_destination(page):
+    page.ask("put the banana next to the mug")
+    assert "destination (beside) AMBIGUOUS" in page.report.content and "question: " in page.report.content
+    page.ask("the red one")
+    assert "destination (beside) FOUND" in page.report.content
+    page.ask("stop")
+    assert "NOT_FOUND" in page.report.content
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_the_page_in_a_browser(page, tmp_path):
     from playwright.sync_api import sync_playwright

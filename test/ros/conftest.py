@@ -17,7 +17,7 @@ def running():
 def robot(running):
     """The one node that most tests share, with its default parameters."""
     running.start_camera()
-    for heard in (running.centroids, running.clouds, running.markers):
+    for heard in (running.centroids, running.destinations, running.clouds, running.markers):
         heard.clear()
     yield running
     running.stream([])

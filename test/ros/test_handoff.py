@@ -92,6 +92,20 @@ def test_the_example_refuses_what_is_cut_off_or_absent(robot, table, moveit):
     assert not moveit
 
 
+def test_the_example_refuses_an_object_that_has_nowhere_to_go(robot, table, moveit):
+    show(robot, table)
+    moveit.clear()
+    for text, cause in (
+        ("put the banana in the box", "destination is NOT_FOUND"),
+        ("put the banana on the table", "cut"),
+    ):
+        code, printed = pick(robot, text, "--opening", "0.12")
+        assert code == 1 and cause in printed and "pre-grasp" not in printed
+    assert not moveit
+    code, printed = pick(robot, "put the banana next to the mug", "--opening", "0.12")
+    assert code == 0 and "destination in camera" in printed
+
+
 @needs_moveit
 def test_the_example_moves_when_told_to(robot, table, moveit):
     show(robot, table)

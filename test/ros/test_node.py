@@ -291,6 +291,9 @@ def test_a_papers_run_is_served(plain, text_encoder, small, tmp_path):
     with grounding_node("paper", f"model:={tmp_path}", "device:=cpu"), Robot("paper") as robot:
         robot.start_camera()
         response = robot.ask_about(small.cloud, "the mug")
+        robot.stream([small.cloud], 2)
+        listed = robot.list_objects(not_before=robot.stamp())
+    assert listed.status == Response.INVALID_REQUEST and "cannot list" in listed.message
     assert response.status == getattr(Response, expected.status.name)
     scores = [found.score for found in (*response.objects, *response.alternatives)]
     assert scores == pytest.approx([found.score for found in expected.objects + expected.alternatives], abs=1e-4)

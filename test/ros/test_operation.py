@@ -40,6 +40,7 @@ def test_the_lifecycle_beside_another_instance(robot, cloud):
         managed.start_camera()
         assert managed.ask("the banana").status == Status.NOT_READY
         assert managed.ask(" ").status == Status.INVALID_REQUEST
+        assert managed.list_objects().status == Status.NOT_READY
         assert not managed.transition("ACTIVATE")
         assert not managed.transition("CONFIGURE")
         assert not managed.set(model="position3d-open")
@@ -47,13 +48,14 @@ def test_the_lifecycle_beside_another_instance(robot, cloud):
         assert "activate it" in managed.ask("the banana").message
         assert "clean up first" in managed.set(device="cpu")
         assert managed.transition("ACTIVATE")
-        (first,) = managed.ask_about(cloud, "the banana").objects
+        (first,) = managed.ask_about(cloud, "the banana", conversation="a").objects
         assert not robot.centroids
         waiting = managed.send("the banana", not_before=NEVER)
         managed.pause(0.3)
         assert managed.transition("DEACTIVATE")
         assert managed.wait(waiting).status == Status.NOT_READY
         assert all(managed.transition(name) for name in ("CLEANUP", "CONFIGURE", "ACTIVATE"))
+        assert "no object has been chosen" in managed.ask_about(cloud, "pick it up", conversation="a").message
         assert managed.ask_about(cloud, "the banana").objects[0].id > first.id
         waiting = managed.send("the banana", not_before=NEVER)
         managed.pause(0.3)
@@ -153,7 +155,7 @@ def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(gro
     with robot:
         robot.start_camera()
         with monkeypatch.context() as patch:
-            patch.setattr(Grounder, "predict", no_memory)
+            patch.setattr(grounder.model, "predict", no_memory)
             response = robot.ask_about(cloud, "the banana")
         assert response.status == Status.INTERNAL_ERROR and "out of memory" in response.message
         assert emptied.is_set()
@@ -175,8 +177,8 @@ def test_an_answer_about_a_scene_that_was_dropped_meanwhile_is_not_given(grounde
         robot.start_camera()
         robot.stream([cloud], 5)
         (old,) = robot.ask("the banana", not_before=robot.stamp(), dry_run=True).objects
-        predict = grounder.predict
-        monkeypatch.setattr(grounder, "predict", lambda *both: (began.set(), go_on.wait(60), predict(*both))[-1])
+        answer = grounder.answer
+        monkeypatch.setattr(grounder, "answer", lambda *given: (began.set(), go_on.wait(60), answer(*given))[-1])
         call = robot.send("the banana")
         robot.until(began.is_set)
         if change == "reset":

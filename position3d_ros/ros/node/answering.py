@@ -3,7 +3,7 @@
 import ctypes
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,18 +13,25 @@ from std_msgs.msg import Header
 
 from position3d_ros.cloud.fusion.voxel_map import FusedMap
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.errors import ModelError
 from position3d_ros.geometry.planes import has_level_surface
+from position3d_ros.geometry.poses import moved
 from position3d_ros.grounder import Grounder
-from position3d_ros.models.result import GroundedObject
+from position3d_ros.models.context import Context
+from position3d_ros.models.result import Destination, GroundedObject, Result
+from position3d_ros.models.result import Status as ResultStatus
+from position3d_ros.msg import Destination as DestinationMessage
+from position3d_ros.msg import GroundedObject as ObjectMessage
 from position3d_ros.nn.threads import one_blas_thread
-from position3d_ros.ros.messages import cloud_message, object_message
+from position3d_ros.plots.answer_text import worth_describing
+from position3d_ros.ros.messages import cloud_message, object_message, point_message
 from position3d_ros.ros.node.inputs.transforms import Placement
 from position3d_ros.ros.node.outputs.object_frame import LocatedObject
 from position3d_ros.ros.node.outputs.topics import Reply
 from position3d_ros.ros.node.parameters import Settings
 from position3d_ros.ros.node.refusal import Refusal, Status
 from position3d_ros.ros.node.work_queue import Observation
-from position3d_ros.srv import GroundObject
+from position3d_ros.srv import GroundObject, ListObjects
 from position3d_ros.tracking.change import Delivery, SettleDetector
 from position3d_ros.tracking.watch import Watch
 
@@ -54,32 +61,38 @@ class Answerer:
         del self._grounder, self._watch, self._last, self._polled, self._settling
         _free_memory()
 
-    def answer(self, request: GroundObject.Request, with_surroundings: bool, observation: Observation) -> Reply:
+    def answer(
+        self, request: GroundObject.Request, context: Context, with_surroundings: bool, observation: Observation
+    ) -> Reply:
+        """`context` is what the conversation's last answer left."""
         with self._seeing(observation):
-            result, scene = self._watch.ground(request.text), self._watch.scene
+            earlier = Result(ResultStatus.NOT_FOUND, [], [], "", (0,), context=context)
+            result, scene = self._watch.ground(request.text, earlier), self._watch.scene
+            describe = self._describer(worth_describing(result), request.with_clouds, observation)
+            question = result.question
         assert scene.cloud is not None
         cloud, placement, header = scene.cloud, observation.placement, _header(observation)
         count = request.max_objects or len(result.objects)
         objects, left_out = result.objects[:count], result.objects[count:]
-
-        def describe(found: GroundedObject) -> object:
-            described = object_message(found, placement.to_target, header)
-            if request.with_clouds:
-                described.cloud = cloud_message(cloud.select(found.indices), header, placement.to_target)
-            return described
-
         message = result.message + (f"; max_objects keeps the best {count}" if left_out else "")
         response = GroundObject.Response(
             status=getattr(Status, result.status.name),
-            message=message + (f" ({observation.received.note})" if observation.received.note else ""),
+            message=_noted(message, observation),
             header=header,
             objects=[describe(found) for found in objects],
             alternatives=[describe(found) for found in left_out + result.alternatives],
+            question=question,
         )
+        if result.destination:
+            response.destination = _destination_message(result.destination, describe, placement.to_target)
+        # Chatter hands the context back as it was. If that renewed it, a question could stay open for good.
+        reply = Reply(response, context=None if result.context is context else result.context)
         if not objects:
-            return Reply(response)
+            return reply
         points = cloud.select(np.concatenate([found.indices for found in objects]))
-        reply = Reply(response, cloud_message(points, header, placement.to_target), _located(objects[0], observation))
+        reply = reply._replace(
+            points=cloud_message(points, header, placement.to_target), best=_located(objects[0], observation)
+        )
         if with_surroundings or request.with_scene:
             rest = scene.surroundings(objects[0].indices, objects[0].box)
             if request.with_scene:
@@ -87,6 +100,21 @@ class Answerer:
             if with_surroundings:
                 reply = reply._replace(surroundings=cloud_message(rest, placement.sensor, placement.to_sensor))
         return reply
+
+    def list_objects(self, request: ListObjects.Request, observation: Observation) -> ListObjects.Response:
+        with self._seeing(observation):
+            try:
+                objects = self._watch.list_objects(request.labels or None)
+            except ModelError as error:
+                raise Refusal(Status.INVALID_REQUEST, str(error)) from None
+            describe = self._describer(objects, request.with_clouds, observation)
+        message = f"found {len(objects)} object{'s' * (len(objects) > 1)}" if objects else "there is nothing to list"
+        return ListObjects.Response(
+            status=Status.FOUND if objects else Status.NOT_FOUND,
+            message=_noted(message, observation),
+            header=_header(observation),
+            objects=[describe(found) for found in objects],
+        )
 
     def find(self, id: int, observation: Observation) -> LocatedObject | None:
         """None while the object is not in view. Raises NOT_FOUND once it is known to be gone."""
@@ -117,6 +145,23 @@ class Answerer:
             with self._seeing(observation):
                 self._watch.prepare()
         return self._settling.changing, cost
+
+    def _describer(
+        self, described: list[GroundedObject], with_clouds: bool, observation: Observation
+    ) -> Callable[[GroundedObject], ObjectMessage]:
+        """Run the model for the descriptions of `described`, and return what makes any object's message."""
+        cloud, header, pose = self._watch.scene.cloud, _header(observation), observation.placement.to_target
+        assert cloud is not None
+        descriptions = {found: found.description for found in described}
+
+        def describe(found: GroundedObject) -> ObjectMessage:
+            message = object_message(found, pose, header)
+            message.description = descriptions.get(found, "")
+            if with_clouds:
+                message.cloud = cloud_message(cloud.select(found.indices), header, pose)
+            return message
+
+        return describe
 
     @contextmanager
     def _seeing(self, observation: Observation) -> Iterator[None]:
@@ -179,6 +224,26 @@ def _observed(cloud: PointCloud, placement: Placement) -> PointCloud:
 
 def _header(observation: Observation) -> Header:
     return Header(stamp=observation.received.header.stamp, frame_id=observation.placement.target_frame)
+
+
+def _noted(message: str, observation: Observation) -> str:
+    return message + (f" ({observation.received.note})" if observation.received.note else "")
+
+
+def _destination_message(
+    place: Destination, describe: Callable[[GroundedObject], ObjectMessage], pose: np.ndarray
+) -> DestinationMessage:
+    message = DestinationMessage(
+        status=getattr(DestinationMessage, place.status.name),
+        message=place.message,
+        relation=place.relation,
+        alternatives=[describe(found) for found in place.alternatives],
+    )
+    if place.object:
+        message.object = describe(place.object)
+    if place.position is not None:
+        message.position = point_message(moved(place.position, pose))
+    return message
 
 
 def _located(found: GroundedObject, observation: Observation) -> LocatedObject:

@@ -14,7 +14,7 @@ from position3d_ros.ros.node.inputs.cameras import UNUSABLE, Camera
 from position3d_ros.ros.node.inputs.sources import Source
 from position3d_ros.ros.node.refusal import ANSWERED, STATUS_NAMES, Status
 from position3d_ros.ros.node.work_queue import STEADY
-from position3d_ros.srv import GroundObject
+from position3d_ros.srv import GroundObject, ListObjects
 
 _PERIOD = 1.0  # s
 _RECENT = 30.0  # s for which a fault of the node's own keeps it at ERROR
@@ -30,7 +30,7 @@ class Diagnostics:
         self._requests, self._last_error, self._faulted = 0, "", -float("inf")
         node.create_timer(_PERIOD, self._publish, clock=STEADY)
 
-    def record(self, response: GroundObject.Response) -> None:
+    def record(self, response: GroundObject.Response | ListObjects.Response) -> None:
         self._requests += 1
         if response.status in ANSWERED:
             self._latencies.append(seconds(response.elapsed))

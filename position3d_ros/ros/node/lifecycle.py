@@ -203,7 +203,7 @@ class GroundingNode(LifecycleNode):
 
     def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._start_over()
-        return Trigger.Response(success=True, message="the map and all ids are forgotten")
+        return Trigger.Response(success=True, message="the map, all ids and all conversations are forgotten")
 
     def _on_change(self, names: set[str]) -> None:
         if names & _MODEL and self._loading:

@@ -85,6 +85,8 @@ class Parameters(BaseModel):
     max_points: int = _ranged(MAX_POINTS, 1, 1_000_000_000, "A larger cloud is refused.")
     max_characters: int = _ranged(MAX_CHARACTERS, 1, 100_000, "A longer sentence is refused.")
     max_waiting: int = _ranged(16, 1, 1000, "Requests that may wait at once; a further one gets BUSY.")
+    max_conversations: int = _ranged(100, 1, 10_000, "Beyond these, the longest unused are forgotten.")
+    max_conversation_age: float = _ranged(120.0, 0.01, 86_400.0, "Seconds for which an answer can be referred to.")
 
     @property
     def cameras(self) -> list[tuple[str, str | None]]:

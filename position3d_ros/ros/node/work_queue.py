@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ class Job:
     not_before: float = 0.0
     urgent: bool = True  # a request, which goes before all else
     keeps_idle: bool = False  # it does not change `idle_since`
+    conversation: Hashable = None  # the jobs of one conversation run in the order in which they came
     started: float = field(default_factory=time.monotonic)
     reply: Reply = field(default_factory=Reply)
     pending_cloud: PendingCloud | None = None
@@ -60,6 +61,7 @@ class WorkQueue:
         self._node, self._settings, self._transforms, self._source = node, settings, transforms, source
         self.worker = ThreadPoolExecutor(1, "model")
         self._open: list[Job] = []
+        self._conversing: list[Job] = []  # unlike the open ones, these keep their places until `execute` returns
         self._running: tuple[Job, Future] | None = None
         self._refusal: str | None = "the node is starting"
         self._last_end = 0.0
@@ -90,12 +92,25 @@ class WorkQueue:
             self._guard.trigger()
 
     async def execute(self, job: Job) -> Any:
-        """Queue the job, and return what `job.run` returns. Any error is raised as a Refusal."""
+        """Queue the job, and return what `job.run` returns. Any error is raised as a Refusal.
+
+        The next job of its conversation does not start before the caller next awaits something or returns.
+        """
         if self._refusal:
             raise Refusal(Status.NOT_READY, self._refusal)
         waiting = sum(other.urgent for other in self._open)
         if job.urgent and waiting >= self._settings.now.max_waiting:
             raise Refusal(Status.BUSY, f"{waiting} requests are waiting already; try again when one is answered")
+        if job.conversation is None:
+            return await self._outcome(job)
+        self._conversing.append(job)
+        try:
+            return await self._outcome(job)
+        finally:
+            self._conversing.remove(job)
+            self.wake()
+
+    async def _outcome(self, job: Job) -> Any:
         while True:
             job.start_again()
             job.reply = reply = Reply()
@@ -140,8 +155,12 @@ class WorkQueue:
 
     def _prepare(self, job: Job) -> None:
         now, source = time.monotonic(), self._source()
+        has_turn = job is next((other for other in self._conversing if other.conversation == job.conversation), job)
         if now - job.started > job.timeout:
-            raise Refusal(Status.TIMEOUT, f"no answer within {job.timeout:g} s, while waiting for {job.waits_for}")
+            waits_for = job.waits_for if has_turn else "an earlier request of its conversation"
+            raise Refusal(Status.TIMEOUT, f"no answer within {job.timeout:g} s, while waiting for {waits_for}")
+        if not has_turn:
+            return
         if job.received and job.epoch != source.epoch and not (self._running and self._running[0] is job):
             job.start_again()
         if job.received is None:

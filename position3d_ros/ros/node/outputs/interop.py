@@ -12,13 +12,15 @@ HAS_VISION, HAS_MOVEIT = (find_spec(name) is not None for name in ("vision_msgs"
 _THINNEST = 0.002  # m; MoveIt refuses a box without volume
 
 
-def detections(text: str, objects: list[GroundedObject], header: Header) -> Any:
+def detections(objects: list[GroundedObject], header: Header, text: str = "") -> Any:
+    """Each class id is `text`, or else the object's label. A detection cannot say `truncated`, so those are omitted."""
     from vision_msgs.msg import BoundingBox3D, Detection3D, Detection3DArray, ObjectHypothesisWithPose
 
     array = Detection3DArray(header=header)
-    for found in objects:
+    for found in (found for found in objects if not found.truncated):
         result = ObjectHypothesisWithPose()
-        result.hypothesis.class_id, result.hypothesis.score, result.pose.pose = text, found.score, found.pose
+        result.hypothesis.class_id, result.hypothesis.score = text or found.label, found.score
+        result.pose.pose = found.pose
         box = BoundingBox3D(center=found.pose, size=found.size)
         array.detections.append(Detection3D(header=header, results=[result], bbox=box, id=str(found.id)))
     return array
