@@ -18,7 +18,7 @@ _KIND_MARGIN = 2.5  # logits below a noun's best match
 def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarray | None = None) -> Prediction:
     """With the mask `among` [S], only those tokens can be the target."""
     allowed = np.ones(scene.token_count, bool) if among is None else among
-    if request.container:
+    if request.container and not scene.frame.room:  # there it is more often a part of the room than a thing
         allowed = allowed & _inside(model, scene, request.container)
     target = request.target
     if request.withdrawn and _lacks_noun(model, target):

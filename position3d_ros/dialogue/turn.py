@@ -83,8 +83,10 @@ class Turn:
         return [self._described(thing, thing.label) for thing in self._ids.name(things).alternatives]
 
     def _new_target(self, request: Request) -> Result:
-        self.prediction = predict_target(self._model, self._scene, request)
-        return self._decided(self.prediction, Context(request, self.prediction.name))
+        self.prediction = prediction = predict_target(self._model, self._scene, request)
+        if request.intent is Intent.REPLY and not (prediction.name or prediction.anchors):
+            prediction = _to_confirm(prediction)  # "the left one" may answer a question that has been forgotten
+        return self._decided(prediction, Context(request, prediction.name))
 
     def _last_object(self) -> Result:
         context = replace(self._context, about_destination=False, open=False)
@@ -131,7 +133,7 @@ class Turn:
         self.prediction = prediction
         if self._some_peer_is_lost and len(self._peer_things()) == 1 and prediction.name.lower() in name.lower():
             # "The left one" fits the only one that is left, though it may have meant the one that has gone.
-            prediction = replace(prediction, confidence=prediction.confidence.clip(max=_UNSURE))
+            prediction = _to_confirm(prediction)
         return self._decided(prediction, self._context)
 
     def _placed(self, target: Result, request: Request) -> Result:
@@ -248,6 +250,12 @@ class Turn:
     @property
     def _shape(self) -> tuple[int, ...]:
         return (0,) if self._scene.cloud is None else self._scene.cloud.shape
+
+
+def _to_confirm(prediction: Prediction) -> Prediction:
+    return replace(
+        prediction, confidence=prediction.confidence * _UNSURE / max(prediction.confidence.max(initial=0), _UNSURE)
+    )
 
 
 def _afresh(model: Model, scene: Scene, text: str) -> Result:

@@ -45,11 +45,7 @@ class Reader:
         if intent not in _ACTING or not words:
             return Request(Intent.CHAT if intent in _ACTING else intent)
         spans = [(offsets[own[0], 0], offsets[own[-1], 1]) for own in words]
-        role = np.array(
-            [(roles[own].mean(0) + calibration.keep * np.eye(len(WORD_ROLES))[_TARGET]).argmax() for own in words]
-        )
-        for at in range(1, len(role)):  # what follows "that is not" at once belongs to the description
-            role[at] = _TARGET if (role[at - 1], role[at]) == (_TARGET, _EXCLUDED) else role[at]
+        role = _roles(np.array([roles[own].mean(0) for own in words]), calibration)
         withdrawn = _runs(text, spans, (role == _OTHER) & ~np.maximum.accumulate(role == _TARGET))
         inside = np.array([containers[own].mean() > 0 for own in words]) & (role == _TARGET)
         target, destination = (" ".join(_runs(text, spans, role == own)) for own in (_TARGET, _DESTINATION))
@@ -76,6 +72,17 @@ def _intent(chances: dict[Intent, float], calibration: ReaderCalibration) -> Int
     if best not in _ACTING or chances[best] >= calibration.request:
         return best
     return max((intent for intent in Intent if intent not in _ACTING), key=chances.__getitem__)
+
+
+def _roles(logits: np.ndarray, calibration: ReaderCalibration) -> np.ndarray:
+    """Choose each word's role. The decoder bears a spare word better than a missing one."""
+    bias = np.eye(len(WORD_ROLES))[_TARGET]
+    is_target = (logits + calibration.keep * bias).argmax(1) == _TARGET
+    within = np.maximum.accumulate(is_target) & np.maximum.accumulate(is_target[::-1])[::-1]
+    role = (logits + np.where(within, calibration.keep_within, calibration.keep)[:, None] * bias).argmax(1)
+    for at in range(1, len(role)):  # what follows "that is not" at once belongs to the description
+        role[at] = _TARGET if (role[at - 1], role[at]) == (_TARGET, _EXCLUDED) else role[at]
+    return role
 
 
 def _runs(text: str, spans: Sequence[tuple[int, int]], marked: np.ndarray) -> list[str]:

@@ -177,13 +177,13 @@ class Site:
     def _of_boxes(self, scene: Scene, things: Sequence[GroundedObject], place: GroundedObject) -> Samples:
         """If no box is beneath the place, a boundless sheet at its bottom stands in for the support."""
         spans, carried, middle = [], False, tuple(self._half)
-        for i in sorted(set(range(scene.token_count)) - {thing.id for thing in things}):
+        for i in sorted(set(range(scene.token_count)) - {i for thing in things for i in thing.tokens}):
             box = self._local_box(scene.box(np.array([i]), np.zeros((0, 3))))
             low, high = box.center[2] - box.size[2] / 2, box.center[2] + box.size[2] / 2
             if (np.abs(box.center[:2]) < self._half * self.cell + box.size[:2].sum() / 2).all():
                 covered = self.under(box)
-                spans.append((covered, low, high, i == place.id, i != place.id and scene.is_object[i]))
-                carried |= i != place.id and covered[middle] and abs(high + self.top) < self.config.contact
+                spans.append((covered, low, high, i in place.tokens, i not in place.tokens and scene.is_object[i]))
+                carried |= i not in place.tokens and covered[middle] and abs(high + self.top) < self.config.contact
         if not carried:
             spans.append((np.ones(self.shape, bool), -self.top, -self.top, False, False))
         masks, *values = zip(*spans, strict=True)

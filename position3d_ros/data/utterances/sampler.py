@@ -7,6 +7,7 @@ from itertools import chain
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.data.generator.language import grammar, vocabulary
 from position3d_ros.data.generator.language.vocabulary import items
+from position3d_ros.data.generator.rooms.kinds import NAMES
 from position3d_ros.data.utterances.corpus import Utterance
 from position3d_ros.language.request import RELATIONS, Intent
 
@@ -34,6 +35,8 @@ _PREPOSITIONS = dict(
         strict=True,
     )
 )
+_SIDES = ("left", "right", "big", "small", "tall", "front")
+_FURNITURE = [*vocabulary.FURNISHINGS, *chain(*NAMES.values())]
 _NOUN_PHRASE = re.compile(r"(the|my|that) [\w' -]{1,70}", re.IGNORECASE)
 _PLURAL_OR_VAGUE = re.compile(r"\b(one|ones|other)\b")
 
@@ -52,8 +55,8 @@ class Sampler:
         ]
 
     def __call__(self, rng: random.Random) -> Utterance:
-        draw = rng.random()
-        utterance = self._from_grammar(rng) if draw < 0.2 else self._joined(rng) if draw < 0.3 else self._swapped(rng)
+        makers = (self._swapped, self._from_grammar, self._joined, self._statement, self._contrast)
+        utterance = rng.choices(makers, [63, 17, 8, 8, 4])[0](rng)
         return _roughened(rng, utterance)
 
     def _swapped(self, rng: random.Random, pool: list[Utterance] | None = None) -> Utterance:
@@ -98,25 +101,72 @@ class Sampler:
         if draw < 0.5:
             order = rng.choice(grammar.ORDERS if rng.random() < 0.8 else grammar.STATEMENTS).replace("@", wanted)
             return Utterance.parse(Intent.GET, order)
-        return Utterance.parse(Intent.GET, wanted.replace(":the ", ":", 1) if rng.random() < 0.25 else wanted)
+        return Utterance.parse(Intent.GET, wanted.replace(":the ", ":", 1) if rng.random() < 0.35 else wanted)
+
+    def _statement(self, rng: random.Random) -> Utterance:
+        """Say where a thing is, perhaps from a viewpoint and in two sentences. Every word belongs to the target."""
+        name = _name(rng)
+        subject = rng.choice([*grammar.SUBJECTS, "these @s", "the @s"]).replace("@", name)
+        text = f"{subject} {rng.choice(grammar.COPULAS)} {'not ' * (rng.random() < 0.06)}{_location(rng)}"
+        if rng.random() < 0.3:
+            text = f"{rng.choice(grammar.INTRODUCTIONS).replace('@', name)}. it is {_location(rng)}"
+        if rng.random() < 0.35:
+            inverse = rng.choice(rng.choice(list(grammar.INVERSES.values()))).replace("@", f"a {_name(rng)}")
+            more = [
+                f"it {rng.choice(grammar.ASIDES)}",
+                f"it has {inverse}",
+                f"there is {inverse}",
+                f"it is {_location(rng)}",
+            ]
+            text += rng.choice([". ", ", ", " and "]) + rng.choice(more)
+        if rng.random() < 0.25:
+            view = rng.choice(grammar.FACING + grammar.FROM + grammar.ENTERING).replace("@", f"the {_name(rng)}")
+            text = f"{view}, {text}" if rng.random() < 0.7 else f"{text} {view}"
+        return Utterance(Intent.GET, (("T", text),))
+
+    def _contrast(self, rng: random.Random) -> Utterance:
+        """Name one thing against another, which is taken back or ruled out."""
+        noun, (first, second) = rng.choice(vocabulary.NOUNS), rng.sample(COLOUR_NAMES + _SIDES, 2)
+        correction, but = rng.choice(_CORRECTIONS), rng.choice(["but", "except", "other than", "but not", "apart from"])
+        negated = f"{rng.choice(grammar.NEGATIONS[:5])} the {rng.choice([f'{second} one', _name(rng)])}"
+        intent, marked = rng.choice(
+            [
+                (Intent.GET, f"[O:the {first} {noun}] {correction} [T:the {second} one]"),
+                (Intent.GET, f"the {first} {correction} [T:the {second} {noun}]"),
+                (Intent.GET, f"[T:{self._description(rng)}]{rng.choice(['', ','])} not [X:{self._description(rng)}]"),
+                (
+                    Intent.GET,
+                    f"[T:the {noun} {negated}]",
+                ),
+                (Intent.ANY, f"[T:any {noun}] {but} [X:{rng.choice([f'the {first} one', self._description(rng)])}]"),
+            ]
+        )
+        return Utterance.parse(intent, rng.choice(["", "", "grab ", "take ", "pick up ", "get me "]) + marked)
 
     def _description(self, rng: random.Random, brief: bool = False) -> str:
         if rng.random() < 0.4 and len(phrase := rng.choice(self.phrases)) < (25 if brief else 70):
             return phrase
         draw = rng.random() + 0.35 * brief
-        if draw < 0.35:
-            relation = rng.choice(rng.choice(list(grammar.RELATIONS.values())))
+        if draw < 0.42:
             link = f"{rng.choice(grammar.LINKS + grammar.NEGATIONS[:4])} " * (rng.random() < 0.25)
-            return f"the {_name(rng)} {link}{relation.replace('@', f'the {_name(rng)}')}"
+            return f"the {_name(rng)} {link}{_location(rng)}"
         adjectives, clauses = rng.choice(list(grammar.EXTREMES.values()))
-        if draw < 0.5:
+        if draw < 0.54:
             return f"the {rng.choice(adjectives)} {_name(rng)}"
         return f"the {_name(rng)}" + f" {rng.choice(clauses)}" * (draw < 0.62 and not brief)
 
 
+def _location(rng: random.Random) -> str:
+    if rng.random() < 0.2:
+        return rng.choice(
+            rng.choice([*grammar.PLACES.values(), *(clauses for _, clauses in grammar.EXTREMES.values())])
+        )
+    return rng.choice(rng.choice(list(grammar.RELATIONS.values()))).replace("@", f"the {_name(rng)}")
+
+
 def _name(rng: random.Random) -> str:
     brand = "".join(rng.choices(vocabulary.SYLLABLES, k=rng.randint(2, 3)))
-    nouns = rng.choices([vocabulary.NOUNS, vocabulary.MASS_NOUNS, vocabulary.FURNISHINGS, [brand]], [12, 3, 4, 1])[0]
+    nouns = rng.choices([vocabulary.NOUNS, vocabulary.MASS_NOUNS, _FURNITURE, [brand]], [11, 3, 6, 1])[0]
     modifiers = (
         [rng.choice(vocabulary.MODIFIERS)] * (rng.random() < 0.1),
         [rng.choice(COLOUR_NAMES)] * (rng.random() < 0.3),
