@@ -20,7 +20,7 @@ from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.encoders.image_encoder import ImageTextEncoder
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE
-from position3d_ros.evaluation.random_models import untrained_run, use_random_encoders
+from position3d_ros.evaluation.random_models import unselective_run, untrained_run, use_random_encoders
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.models import device_check
 from position3d_ros.models.check_scene import check_cloud
@@ -66,15 +66,16 @@ _loaded = []
 
 
 @pytest.fixture
-def grounders(encoders):
+def grounders(encoders, tmp_path_factory):
     """The CPU's keeps to floats, so that the two differ only by the device."""
     if not _loaded:
-        cpu = Grounder(device="cpu")
+        run = "position3d-open" if has_real_encoders() else unselective_run(tmp_path_factory.mktemp("open") / "run")
+        cpu = Grounder(run, "cpu")
         nouns = cpu.model.encoders.image.given_phrases
         cpu.model.encoders.image = ImageTextEncoder(cpu.device, exact=True)
         if (SIGLIP.folder() / UNPINNED_FILE).exists():  # a random encoder would not arrive at the shipped embeddings
             cpu.model.encoders.image.given_phrases = nouns
-        _loaded.extend([cpu, Grounder(device="cuda:0")])
+        _loaded.extend([cpu, Grounder(run, "cuda:0")])
     return _loaded
 
 
@@ -202,7 +203,7 @@ def test_a_gpu_whose_capture_fails_serves_eagerly(small_run, at_start, monkeypat
 @needs_gpu
 def test_the_check_records_the_graphs_of_a_sentence(grounders):
     gpu = grounders[1].model
-    assert recorded(gpu.decoder._read) and recorded(gpu.decoder._decode)
+    assert recorded(gpu.reader._read) and recorded(gpu.decoder._read) and recorded(gpu.decoder._decode)
 
 
 @needs_gpu

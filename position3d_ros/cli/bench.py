@@ -15,11 +15,12 @@ from tqdm import tqdm
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import Position3DError
-from position3d_ros.evaluation.random_models import untrained_run, use_random_encoders
+from position3d_ros.evaluation.random_models import unselective_run, untrained_run, use_random_encoders
 from position3d_ros.evaluation.sparse_timing import furnished_room, time_unet
 from position3d_ros.evaluation.timing import SENTENCES, describe_machine, time_command, time_library
 from position3d_ros.evaluation.workloads import WORKLOADS
 from position3d_ros.models.loading import PAPERS
+from position3d_ros.models.runs import NAME
 from position3d_ros.nn.devices import choose_device
 
 
@@ -50,6 +51,7 @@ def _time(options: Namespace, clouds: dict[str, PointCloud], folder: Path) -> di
     model, sentences, report = options.model, list(chain(*SENTENCES)), dict[str, Any]()
     if options.random_encoders:
         use_random_encoders(folder, sentences)
+        model = str(unselective_run(folder / NAME)) if model == NAME else model
     if model in PAPERS:
         model = str(untrained_run(model, folder, sentences))
     if "library" in interfaces:

@@ -2,17 +2,19 @@
 
 import os
 import re
+import shutil
 import string
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from transformers import BertConfig, BertModel, BertTokenizer, SiglipConfig, SiglipModel
 
-from position3d_ros.calibration import Calibration
+from position3d_ros.calibration import Calibration, OpenCalibration, ReaderCalibration
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE, loading
 from position3d_ros.models.loading import PAPERS
-from position3d_ros.models.runs import write_run
+from position3d_ros.models.runs import SHIPPED_FOLDER, read_calibration, read_run, write_run
 from position3d_ros.models.voxel.model import NETWORK_FILE
 from position3d_ros.models.voxel.network import TEXT_FOLDER
 from position3d_ros.nn.checkpoints import save_network
@@ -27,6 +29,14 @@ def use_random_encoders(folder: Path, sentences: Iterable[str]) -> None:
         _save(model, folder / encoder.variable, sentences)
         (folder / encoder.variable / UNPINNED_FILE).touch()
         os.environ[encoder.variable] = str(folder / encoder.variable)
+
+
+def unselective_run(folder: Path) -> Path:
+    """Copy the shipped run, and let its reader take every word for a description. A random encoder gives noise."""
+    shutil.copytree(SHIPPED_FOLDER, folder, copy_function=shutil.copyfile)
+    reader = ReaderCalibration(request=0, any_will_do=1, unasked_reply=-100, keep=100, keep_within=100)
+    write_run(folder, read_run(folder), replace(read_calibration(folder, OpenCalibration), reader=reader))
+    return folder
 
 
 def untrained_run(model: str, folder: Path, sentences: Iterable[str]) -> Path:

@@ -41,6 +41,7 @@ class Reference(NamedTuple):
     cloud: PointCloud
     point_tokens: np.ndarray  # [N]
     scores: list[np.ndarray]  # [N] for each sentence
+    targets: list[str]  # the words of each that the reader keeps
 
 
 def load_checked(model: str | Path, device: str) -> Served:
@@ -74,7 +75,8 @@ def answer_on_cpu(model: Model) -> Reference:
     with torch_backend_only():
         cloud = check_cloud()
         scene = _encode(model, cloud)
-        return Reference(cloud, scene.point_tokens, [_scores(scene, model.predict(scene, text)) for text in SENTENCES])
+        scores = [_scores(scene, model.predict(scene, text)) for text in SENTENCES]
+        return Reference(cloud, scene.point_tokens, scores, [model.read(text).target for text in SENTENCES])
 
 
 def check(model: Model, reference: Reference) -> Model:
@@ -92,6 +94,8 @@ def check(model: Model, reference: Reference) -> Model:
             raise ModelError(f"its scores for {text!r} are not finite")
         if (error := np.quantile(errors, 1 - _OUTLIERS)) > _RELATIVE_TOLERANCE * np.ptp(expected) + _ABSOLUTE_TOLERANCE:
             raise ModelError(f"its scores for {text!r} differ from the CPU's by {error:.2f}")
+    if [model.read(text).target for text in SENTENCES] != reference.targets:
+        raise ModelError("it reads the sentences otherwise than the CPU")
     return model
 
 

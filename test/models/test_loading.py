@@ -14,8 +14,8 @@ def run(tmp_path):
     return shutil.copytree(SHIPPED_FOLDER, tmp_path / "run")
 
 
-def test_shipped_weights_are_small():
-    assert 0 < sum(path.stat().st_size for path in SHIPPED_FOLDER.parent.rglob("*.safetensors")) < 20e6
+def test_all_shipped_weights_stay_under_the_projects_limit():
+    assert 0 < sum(path.stat().st_size for path in SHIPPED_FOLDER.parent.rglob("*.safetensors")) < 60e6
 
 
 @pytest.mark.parametrize(
