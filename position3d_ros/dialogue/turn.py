@@ -67,6 +67,8 @@ class Turn:
             things = self.list_objects()
             seen = ", ".join(thing.label for thing in things) or "nothing"
             return replace(self._nothing(f"that asks what is in view, which is: {seen}"), alternatives=things)
+        if context.about_destination and request.destination:  # it replaces the one that was asked about
+            self._context = context = _without_destination(context)
         if request.intent is Intent.IT and not (context.open and context.suggested):
             return self._placed(self._last_object(), request)
         if (reply := self._reply(request)) is None:
@@ -89,7 +91,7 @@ class Turn:
         return self._decided(prediction, Context(request, prediction.name))
 
     def _last_object(self) -> Result:
-        context = replace(self._context, about_destination=False, open=False)
+        context = _without_destination(self._context)
         if not context.chosen or context.request is None:
             return self._nothing('no object has been chosen yet, so "it" means nothing; describe the object')
         located = [self._locate(referent) for referent in context.chosen]
@@ -103,7 +105,7 @@ class Turn:
         """Choose among the things that were last spoken of. It is None if the request is a new one."""
         context, intent = self._context, request.intent
         if intent in DESCRIBING:
-            follows = context.open or (intent is Intent.REPLY and context.chosen)
+            follows = context.open or (intent is Intent.REPLY and context.chosen and (context.name or context.peers))
             return self._narrowed(request) if follows else None
         if not (context.open or (context.chosen and intent is not Intent.YES)):
             return self._nothing("that is a reply, but no question is open; describe the object")
@@ -113,7 +115,7 @@ class Turn:
                 return self._nothing("that object is no longer in view; describe the object again")
             # "Yes" does not say which of two, so it only leads to a question about the first.
             return self._decided(self._stated([tokens], 1.0 if context.suggested else _UNSURE), context)
-        rejected = [context.suggested or context.peers[0]] if context.open else context.chosen
+        rejected = (context.suggested,) if context.suggested else context.peers[:1] if context.open else context.chosen
         others = self._peers & ~self._mask([self._locate(referent) for referent in rejected])
         remaining = [own for own in self._peer_things() if others[own].any()]
         if not remaining or (intent is Intent.NO and context.open and not context.suggested):
@@ -162,8 +164,11 @@ class Turn:
         found = next(iter(place.objects), None)
         destination = Destination(status, request.relation, message, found, position, place.alternatives)
         context = target.context
-        if status is Status.AMBIGUOUS:
-            context = replace(place.context, request=request, chosen=context.chosen, about_destination=True)
+        if place.context.peers:  # further replies, such as "no, the other one", are about the destination too
+            suggested = place.context.chosen[0] if found else place.context.suggested
+            context = replace(
+                place.context, request=request, chosen=context.chosen, suggested=suggested, about_destination=True
+            )
         message = target.message + f"; the destination is {status.name}: {message}" * (status is not Status.FOUND)
         return replace(
             target, message=message, destination=destination, context=context, lazy_question=place.lazy_question
@@ -250,6 +255,11 @@ class Turn:
     @property
     def _shape(self) -> tuple[int, ...]:
         return (0,) if self._scene.cloud is None else self._scene.cloud.shape
+
+
+def _without_destination(context: Context) -> Context:
+    """Drop the destination's candidates, so that no reply can take one of them for the target."""
+    return Context(context.request, chosen=context.chosen) if context.about_destination else context
 
 
 def _to_confirm(prediction: Prediction) -> Prediction:

@@ -22,6 +22,6 @@ class Context:
     chosen: tuple[Referent, ...] = ()  # what "it" means
     peers: tuple[Referent, ...] = ()  # the candidates that a reply chooses among
     complete: bool = True  # whether those are all that fitted; a result lists only the first few
-    suggested: Referent | None = None  # the one of them that the question asks to confirm
+    suggested: Referent | None = None  # the one of them that is put up for confirmation, or taken as the destination
     open: bool = False  # whether a question waits for its reply
     about_destination: bool = False  # whether the peers are the destination's, and not the target's
