@@ -29,7 +29,7 @@ from position3d_ros.nn.losses import masked_mean
 from position3d_ros.training.loop import Machines, TrainingTask, fit
 from position3d_ros.training.schedule import Schedule
 
-SCHEDULE = Schedule(steps=3000, rate=1.2e-3, warm_up=100, validate_every=500)
+SCHEDULE = Schedule(steps=3400, rate=1.2e-3, warm_up=100, validate_every=500)
 _BATCH, _BUCKETS = 32, 4  # so many batches are drawn together and sorted by length, so that little is padding
 _UNKNOWN_SHARE = 0.03  # of the word pieces, which are hidden so that no single word is relied on
 # The corpus does not mark containers. In its descriptions, they are what follows "in the" and is no mere position.

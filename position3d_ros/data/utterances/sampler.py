@@ -7,6 +7,7 @@ from itertools import chain
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.data.generator.language import grammar, vocabulary
 from position3d_ros.data.generator.language.vocabulary import items
+from position3d_ros.data.generator.language.wording import Text, mistyped
 from position3d_ros.data.generator.rooms.kinds import NAMES
 from position3d_ros.data.utterances.corpus import Utterance
 from position3d_ros.language.request import RELATIONS, Intent
@@ -35,6 +36,8 @@ _PREPOSITIONS = dict(
         strict=True,
     )
 )
+_EXTREMES = list(grammar.EXTREMES.values())
+_QUESTIONS = items("what's, what is, whatever is, which thing is")
 _SIDES = ("left", "right", "big", "small", "tall", "front")
 _FURNITURE = [*vocabulary.FURNISHINGS, *chain(*NAMES.values())]
 _NOUN_PHRASE = re.compile(r"(the|my|that) [\w' -]{1,70}", re.IGNORECASE)
@@ -55,8 +58,8 @@ class Sampler:
         ]
 
     def __call__(self, rng: random.Random) -> Utterance:
-        makers = (self._swapped, self._from_grammar, self._joined, self._statement, self._contrast)
-        utterance = rng.choices(makers, [63, 17, 8, 8, 4])[0](rng)
+        makers = (self._swapped, self._from_grammar, self._joined, self._statement, self._contrast, self._indirect)
+        utterance = rng.choices(makers, [58, 17, 7, 7, 4, 7])[0](rng)
         return _roughened(rng, utterance)
 
     def _swapped(self, rng: random.Random, pool: list[Utterance] | None = None) -> Utterance:
@@ -124,6 +127,25 @@ class Sampler:
             text = f"{view}, {text}" if rng.random() < 0.7 else f"{text} {view}"
         return Utterance(Intent.GET, (("T", text),))
 
+    def _indirect(self, rng: random.Random) -> Utterance:
+        """Ask by a question, by a need, or by choosing from a group."""
+        group, (adjectives, clauses) = vocabulary.plural(rng.choice(vocabulary.NOUNS)), rng.choice(_EXTREMES)
+        follow_up, where = f" {rng.choice(grammar.FOLLOW_UPS)}.", _location(rng)
+        choice = rng.choice(
+            [f"the {rng.choice(adjectives)} one", f"the one {rng.choice(clauses)}", f"which is {where}"]
+        )
+        frames = [
+            f"[T:{rng.choice(_QUESTIONS)} {where}]?{follow_up}",
+            f"[T:{rng.choice(_QUESTIONS)} {where}]?{follow_up}",
+            f"[T:which {_name(rng)} is {where}]?{follow_up * (rng.random() < 0.5)}",
+            f"[T:{rng.choice(grammar.THERE_ARE).replace('#', 'three').replace('@', group)}{choice}]",
+            f"[T:of the {group}], {rng.choice(grammar.STATEMENTS[:3]).rstrip('.').replace('@', f'[T:{choice}]')}",
+            rng.choice(grammar.ERRANDS)
+            .replace("#", f"[O:{rng.choice(vocabulary.NOUNS)}]")
+            .replace("@", f"[T:{_name(rng)}]"),
+        ]
+        return Utterance.parse(Intent.GET, rng.choice(frames))
+
     def _contrast(self, rng: random.Random) -> Utterance:
         """Name one thing against another, which is taken back or ruled out."""
         noun, (first, second) = rng.choice(vocabulary.NOUNS), rng.sample(COLOUR_NAMES + _SIDES, 2)
@@ -150,7 +172,7 @@ class Sampler:
         if draw < 0.42:
             link = f"{rng.choice(grammar.LINKS + grammar.NEGATIONS[:4])} " * (rng.random() < 0.25)
             return f"the {_name(rng)} {link}{_location(rng)}"
-        adjectives, clauses = rng.choice(list(grammar.EXTREMES.values()))
+        adjectives, clauses = rng.choice(_EXTREMES)
         if draw < 0.54:
             return f"the {rng.choice(adjectives)} {_name(rng)}"
         return f"the {_name(rng)}" + f" {rng.choice(clauses)}" * (draw < 0.62 and not brief)
@@ -158,20 +180,17 @@ class Sampler:
 
 def _location(rng: random.Random) -> str:
     if rng.random() < 0.2:
-        return rng.choice(
-            rng.choice([*grammar.PLACES.values(), *(clauses for _, clauses in grammar.EXTREMES.values())])
-        )
+        return rng.choice(rng.choice([*grammar.PLACES.values(), *(clauses for _, clauses in _EXTREMES)]))
     return rng.choice(rng.choice(list(grammar.RELATIONS.values()))).replace("@", f"the {_name(rng)}")
 
 
 def _name(rng: random.Random) -> str:
     brand = "".join(rng.choices(vocabulary.SYLLABLES, k=rng.randint(2, 3)))
     nouns = rng.choices([vocabulary.NOUNS, vocabulary.MASS_NOUNS, _FURNITURE, [brand]], [11, 3, 6, 1])[0]
-    modifiers = (
-        [rng.choice(vocabulary.MODIFIERS)] * (rng.random() < 0.1),
-        [rng.choice(COLOUR_NAMES)] * (rng.random() < 0.3),
-    )
-    return " ".join(chain(*modifiers, [rng.choice(nouns)]))
+    colours = " and ".join(rng.sample(COLOUR_NAMES, rng.choice([1, 1, 1, 1, 2])))
+    before = [rng.choice(vocabulary.MODIFIERS) * (rng.random() < 0.15), colours * (rng.random() < 0.3)]
+    name = " ".join(filter(None, [*before, rng.choice(nouns), rng.choice(vocabulary.DETAILS) * (rng.random() < 0.08)]))
+    return mistyped(rng, Text(name)).text if rng.random() < 0.15 else name
 
 
 def _roughened(rng: random.Random, utterance: Utterance) -> Utterance:

@@ -61,10 +61,10 @@ def polish(rng: random.Random, text: Text) -> Text:
         text += rng.choice(["", "", "", "", ".", ".", "!"])
     if rng.random() < 0.05:
         text = rng.choice(grammar.OPENERS) + ", " + text
-    return _mistyped(rng, text) if rng.random() < _TYPO_SHARE else text
+    return mistyped(rng, text) if rng.random() < _TYPO_SHARE else text
 
 
-def _mistyped(rng: random.Random, text: Text) -> Text:
+def mistyped(rng: random.Random, text: Text) -> Text:
     """Within a word, two letters are swapped, or one is dropped, doubled or the next key's."""
     at = rng.randrange(len(text.text))
     letters = text.text[at : at + 4]
