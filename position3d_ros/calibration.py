@@ -20,6 +20,8 @@ class StatusThresholds:
     rival_ratio: Probability = 0.4  # a second candidate with this share of the best one's score is as good
     member: Probability = 0.5  # the least for one of several objects
     counted: Probability = 0.25  # the least for one of a stated number of objects
+    anchor_found: Probability = 0.55  # the least fit of each anchor's phrase that an arm may act on
+    anchor_fits: Probability = 0.08  # an anchor whose phrase fits nothing better than this is absent
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class CropCalibration:
     rival_nouns: PositiveInt = 5  # the everyday nouns that fit a crop best, which a phrase is measured against
     twin_similarity: Probability = 0.85  # of two crops of identical things, at the least
     sure_match: FiniteFloat = 0.5  # a logit; whatever a match falls short of it is taken off the score's logit
-    present: FiniteFloat = -1.5  # a logit; an anchor that nothing matches better than this is absent
+    present: FiniteFloat = -1.5  # a logit; a name that matches no better than this does not fit
 
 
 @dataclass(frozen=True)

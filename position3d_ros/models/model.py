@@ -40,7 +40,7 @@ class Prediction:
     split: Callable[[np.ndarray], list[np.ndarray]] = lambda tokens: [tokens]  # a mask, into its separate things
     anchors: dict[int, float] = field(default_factory=dict)  # the tokens that place the best query, and their fits
     doubt: str = ""  # why an arm must not act on this prediction, however high its scores
-    missing: str = ""  # an anchor's phrase that nothing in the scene matches
+    weakest_anchor: tuple[str, float] = ("", 1.0)  # the anchor's phrase that fits anything least, and how well
     name: str = ""  # the phrase that names the target, if there is one
     any_will_do: bool = False  # whether the best may be taken in spite of its rivals
 

@@ -107,17 +107,18 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
     scores = [score for score, _ in candidates]
     best = max(scores, default=0.0)
     least = prediction.thresholds
-    count, sure = 0, best >= least.found
+    anchor, anchor_fit = prediction.weakest_anchor
+    count, sure = 0, best >= least.found and anchor_fit >= least.anchor_found
     rivals = sum(score >= least.rival_ratio * best for score in scores)
     if sum(scores[:rivals]) < least.fits:
         status, message = (
             Status.NOT_FOUND,
             "nothing in view fits the sentence; describe it another way, or look elsewhere",
         )
-    elif prediction.missing:
+    elif anchor_fit < least.anchor_fits:
         status, message = (
             Status.NOT_FOUND,
-            f"nothing in view fits {prediction.missing[:60]!r}, which the sentence places it by",
+            f"nothing in view fits {anchor[:60]!r}, which the sentence places it by",
         )
     elif prediction.any_will_do and sure:
         whole = (i for i in range(rivals) if scores[i] >= least.found and not scene.truncated[candidates[i][1]].any())
@@ -146,6 +147,8 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
         )
     else:
         status, message, count = Status.FOUND, "found 1 object", 1
+    if status is Status.AMBIGUOUS and anchor_fit < least.anchor_found:
+        message += f" ({anchor[:60]!r} may not be in view)"
     if prediction.doubt and count:
         status, message, count = Status.AMBIGUOUS, prediction.doubt, 0
     elif prediction.doubt:

@@ -112,3 +112,10 @@ def test_a_thing_and_its_own_part_are_not_rivals(confidence, best):
     result = decide(scene_of(XYZ, masks, lambda *_: BOXES[0]), Prediction(np.eye(3), np.array(confidence), False))
     assert [found.indices.tolist() for found in result.objects] == [masks[best].tolist()]
     assert [found.id for found in result.alternatives] == [2]
+
+
+@pytest.mark.parametrize(("fit", "status"), [(0.9, Status.FOUND), (0.3, Status.AMBIGUOUS), (0.02, Status.NOT_FOUND)])
+def test_an_answer_is_no_surer_than_its_anchor(fit, status):
+    result = decide(SCENE, Prediction(np.eye(3), np.array([0.99, 0, 0]), False, weakest_anchor=("kettle", fit)))
+    assert result.status is status
+    assert ("kettle" in result.message) == (status is not Status.FOUND)

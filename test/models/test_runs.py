@@ -2,14 +2,13 @@
 
 import json
 import shutil
-from dataclasses import asdict
 
 import numpy as np
 import pytest
 from support import iou
 
 from position3d_ros import Grounder, ModelError, Status
-from position3d_ros.calibration import Calibration, OpenCalibration
+from position3d_ros.calibration import Calibration, OpenCalibration, StatusThresholds
 from position3d_ros.models.open.parts import OpenParts
 from position3d_ros.models.runs import SHIPPED_FOLDER, read_calibration, read_parts
 
@@ -33,7 +32,7 @@ def test_a_version_1_run_gets_the_values_that_it_was_released_with(run, tabletop
     (run / "calibration.json").unlink()
     before = {path: path.read_bytes() for path in run.iterdir()}
     calibration, parts = read_calibration(run, OpenCalibration), read_parts(run, OpenParts)
-    assert asdict(calibration.status) == STATUS_OF_VERSION_1
+    assert calibration.status == StatusThresholds(**STATUS_OF_VERSION_1)
     assert (calibration.cuts.tabletop, calibration.cuts.room, calibration.rooms.found) == (0.85, 0.65, 0.85)
     assert (calibration.crops.midpoint, calibration.crops.slope, calibration.labels.slope) == (0.02, 42, 14)
     assert [segmenter.name for segmenter in parts.segmenters] == ["tabletop", "room", "boxes"]
@@ -45,7 +44,7 @@ def test_a_version_1_run_gets_the_values_that_it_was_released_with(run, tabletop
 
 def test_a_papers_version_1_run_gets_only_the_thresholds(tmp_path):
     (tmp_path / "run.json").write_text('{"version": 1, "model": "refmask3d", "data": {}, "settings": {}}')
-    assert asdict(read_calibration(tmp_path, Calibration)) == {"status": STATUS_OF_VERSION_1}
+    assert read_calibration(tmp_path, Calibration) == Calibration(StatusThresholds(**STATUS_OF_VERSION_1))
 
 
 def test_a_run_is_served_with_its_own_calibration(run, grounder):

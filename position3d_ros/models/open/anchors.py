@@ -46,10 +46,11 @@ def find_anchors(
     return anchors
 
 
-def missing_anchor(spans: Sequence[Span], matches: np.ndarray, target: int, present: float) -> int | None:
-    """Return the first anchor's span that no candidate but the target matches with a logit over `present`."""
-    others = np.delete(matches, target, 1).max(1, initial=-np.inf)
-    return next((i for i, span in enumerate(spans) if span.role == "anchor" and others[i] <= present), None)
+def weakest_anchor(spans: Sequence[Span], phrases: list[str], matches: np.ndarray, target: int) -> tuple[str, float]:
+    """Return the anchor's phrase whose best fit to anything but the target is the least, and that probability."""
+    fits = expit(np.delete(matches, target, 1).max(1, initial=-np.inf)).tolist()
+    anchors = [(phrase, fit) for span, phrase, fit in zip(spans, phrases, fits, strict=True) if span.role == "anchor"]
+    return min(anchors, key=lambda anchor: anchor[1], default=("", 1.0))
 
 
 def restricted(matches: np.ndarray, among: np.ndarray, present: float) -> np.ndarray:

@@ -20,7 +20,7 @@ from position3d_ros.encoders.text_encoder import PIECE_STEP, Pieces
 from position3d_ros.language.phrases import Span, fill_channels, mark_words, read_spans
 from position3d_ros.language.spelling import Speller
 from position3d_ros.models.model import HeatMap, Prediction
-from position3d_ros.models.open.anchors import find_anchors, missing_anchor, resolve_place, restricted, shortlist
+from position3d_ros.models.open.anchors import find_anchors, resolve_place, restricted, shortlist, weakest_anchor
 from position3d_ros.models.open.features import LayoutFeatures, layout_features, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.position3d.explanation import layer_maps
@@ -134,7 +134,7 @@ class Position3DDecoder:
         seed = int(seeds[real][confidence.argmax()])
         best, count = int(chosen[seed]), int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
         length = layout.sizes[best].max() if confidence.max() >= thresholds.fits else 0
-        name, missing = next(compress(phrases, is_target), ""), missing_anchor(spans, matches, best, appearance.present)
+        name = next(compress(phrases, is_target), "")
         return Prediction(
             masks,
             confidence,
@@ -145,7 +145,7 @@ class Position3DDecoder:
             thresholds=thresholds,
             anchors=find_anchors(spans, matches, layout, best, config.anchor_margin),
             doubt=self._doubt(candidates, appearance, len(spans), name, length),
-            missing="" if missing is None else phrases[missing],
+            weakest_anchor=weakest_anchor(spans, phrases, matches, best),
             name=name,
         )
 
