@@ -70,11 +70,11 @@ class RoomCalibration:
 class ReaderCalibration:
     """These say how sure the reader must be."""
 
-    request: Probability = 0.6  # that an utterance asks for something
+    request: Probability = 0.5  # that an utterance asks for something
     any_will_do: Probability = 0.8  # that any one of several things will do
     unasked_reply: FiniteFloat = -2.0  # a logit against a reply such as "right", if nothing has been asked
-    keep: FiniteFloat = 0.5  # a logit in favour of leaving a word in the target's description
-    keep_within: FiniteFloat = 1.5  # the same, for a word that stands between two of the target's
+    keep: FiniteFloat = 1.5  # a logit in favour of leaving a word in the target's description
+    keep_within: FiniteFloat = 3.0  # the same, for a word that stands between two of the target's
 
 
 @dataclass(frozen=True)
