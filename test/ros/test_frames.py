@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import Quaternion, Transform, TransformStamped, Vector3
+from geometry_msgs.msg import PointStamped, Quaternion, Transform, TransformStamped, Vector3
 from rclpy.time import Time
 from robot import xyz
 from scipy.spatial.transform import Rotation
@@ -15,7 +15,7 @@ from std_msgs.msg import Header
 
 from position3d_ros import PointCloud
 from position3d_ros.cloud.messages.pointcloud2 import decode
-from position3d_ros.data.samples import EYE
+from position3d_ros.data.samples import EYE, Tabletop
 from position3d_ros.geometry.boxes import yaw_rotation
 from position3d_ros.geometry.poses import moved, pose_of
 from position3d_ros.ros.messages import box_of, cloud_message
@@ -23,7 +23,7 @@ from position3d_ros.ros.node.refusal import Status
 from position3d_ros.ros.tools.harness import LATCHED
 
 tf2_ros = pytest.importorskip("tf2_ros", reason="needs tf2_ros, from a system install of ROS 2")
-MUG, BANANA = [0.58, 0.2], [0.42, -0.02]
+MUG, BOWL, BANANA = [0.58, 0.2], [0.6, 0.0], [0.42, -0.02]
 
 
 def link(parent, child, pose, stamp):
@@ -102,6 +102,42 @@ def test_an_answer_in_another_frame_is_upright_there_and_has_a_frame(arm, robot)
     last = buffer.lookup_transform("odom", "main/grounded_object", Time()).header.stamp
     robot.pause(0.5)
     assert buffer.lookup_transform("odom", "main/grounded_object", Time()).header.stamp == last
+    listener.unregister()
+
+
+def test_destinations_and_lists_arrive_in_the_target_frame_and_a_non_request_stops_the_frame(arm, robot):
+    def in_odom(*points):
+        return moved(np.array([xyz(point) for point in points]), arm.poses["base"])
+
+    def last_sent():
+        robot.pause(0.5)
+        return Time.from_msg(buffer.lookup_transform("odom", "main/grounded_object", Time()).header.stamp)
+
+    assert not robot.set(max_object_age=1000)
+    buffer = tf2_ros.Buffer()
+    listener = tf2_ros.TransformListener(buffer, robot.node)
+    arm.poses["base"] = pose_of(yaw_rotation(1.0), [1, 2, 3])
+    arm.table.things["orange ball"] = Tabletop().things["orange ball"]
+    arm.look()
+    response = arm.ask("put the orange ball in the bowl", target_frame="base")
+    destination = response.destination
+    assert (response.header.frame_id, destination.status) == ("base", destination.FOUND), response.message
+    position, bowl = in_odom(destination.position, destination.object.centroid)
+    assert np.allclose(position, [*BOWL, 0.02], atol=0.04) and np.allclose(bowl[:2], BOWL, atol=0.03)
+    robot.until(lambda: robot.destinations)
+    assert robot.destinations == [PointStamped(header=response.header, point=destination.position)]
+
+    listed = robot.list_objects(labels=["mug", "bowl", "banana", "ball"], target_frame="base")
+    assert listed.success and listed.header.frame_id == "base"
+    by_label = {found.label: found for found in listed.objects}
+    for label, expected in (("mug", MUG), ("bowl", BOWL), ("banana", BANANA)):
+        points = in_odom(by_label[label].centroid, by_label[label].pose.position)
+        assert np.allclose(points[:, :2], expected, atol=0.03), label
+
+    robot.until(lambda: buffer.can_transform("odom", "main/grounded_object", Time()))
+    assert last_sent() < last_sent()
+    assert not arm.ask("stop").success
+    assert last_sent() == last_sent()
     listener.unregister()
 
 
