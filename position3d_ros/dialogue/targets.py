@@ -8,7 +8,7 @@ from position3d_ros.cloud.bounds import Volume
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.language.request import Intent, Request
 from position3d_ros.models.model import Model, Prediction
-from position3d_ros.models.result import decide
+from position3d_ros.models.result import Status, decide
 from position3d_ros.models.scene import Scene
 
 _MAY_BE_EXCLUDED = 0.03  # a score; to take what was ruled out is worse than to leave out one thing too many
@@ -24,6 +24,14 @@ def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarr
     if request.withdrawn and _lacks_noun(model, target):
         target = with_noun(model, scene, target, head_noun(model.predict(scene, request.withdrawn).name))
     prediction = _predict(model, scene, target, allowed)
+    if request.destination and decide(scene, prediction).status is Status.AMBIGUOUS:  # a thing is not put on itself
+        place = [
+            token
+            for found in decide(scene, model.predict(scene, request.destination)).objects
+            for token in found.tokens
+        ]
+        allowed = allowed & ~np.isin(np.arange(len(allowed)), place)
+        prediction = _predict(model, scene, target, allowed) if place else prediction
     if request.excluded and allowed.any():
         excluded = np.any([_ruled_out(model, scene, phrase, prediction.name) for phrase in request.excluded], 0)
         prediction = _predict(model, scene, target, allowed & ~excluded) if excluded.any() else prediction

@@ -153,6 +153,7 @@ def test_replies(say, texts, meant):
     ("texts", "meant", "place"),
     [
         (["the lemon", "put it in the green bowl"], 5, 3),
+        (["put the mug next to the red mug"], 1, 0),
         (["put the mug in the white bowl", "the red one"], 0, 4),
         (["put the lemon in the bowl", "the white one"], 5, 4),
         (["put the lemon in the bowl", "the white one", "no, the other one"], 5, 3),
