@@ -70,7 +70,8 @@ class RoomCalibration:
 class ReaderCalibration:
     """These say how sure the reader must be."""
 
-    request: Probability = 0.5  # that an utterance asks for something
+    request: Probability = 0.7  # that an utterance asks for something
+    veto: Probability = 0.05  # that it is a warning or a cancellation, from which on nothing is picked
     any_will_do: Probability = 0.8  # that any one of several things will do
     unasked_reply: FiniteFloat = -2.0  # a logit against a reply such as "right", if nothing has been asked
     keep: FiniteFloat = 1.5  # a logit in favour of leaving a word in the target's description

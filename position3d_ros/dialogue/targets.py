@@ -34,7 +34,8 @@ def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarr
         prediction = _predict(model, scene, target, allowed) if place else prediction
     if request.excluded and allowed.any():
         excluded = np.any([_ruled_out(model, scene, phrase, prediction.name) for phrase in request.excluded], 0)
-        prediction = _predict(model, scene, target, allowed & ~excluded) if excluded.any() else prediction
+        if excluded.any():  # a stated number is of the whole group
+            prediction = replace(_predict(model, scene, target, allowed & ~excluded), count=0)
     return replace(prediction, any_will_do=True, several=False, count=0) if request.intent is Intent.ANY else prediction
 
 

@@ -34,7 +34,7 @@ def use_random_encoders(folder: Path, sentences: Iterable[str]) -> None:
 def unselective_run(folder: Path) -> Path:
     """Copy the shipped run, and let its reader take every word for a description. A random encoder gives noise."""
     shutil.copytree(SHIPPED_FOLDER, folder, copy_function=shutil.copyfile)
-    reader = ReaderCalibration(request=0, any_will_do=1, unasked_reply=-100, keep=100, keep_within=100)
+    reader = ReaderCalibration(request=0, veto=1, any_will_do=1, unasked_reply=-100, keep=100, keep_within=100)
     write_run(folder, read_run(folder), replace(read_calibration(folder, OpenCalibration), reader=reader))
     return folder
 

@@ -19,7 +19,7 @@ from position3d_ros.nn.checkpoints import load_network
 from position3d_ros.nn.cuda_graphs import CudaGraph
 
 SHIPPED_READER = Path(__file__).parents[1] / "weights" / "minilm" / "reader.safetensors"
-_TARGET, _EXCLUDED, _OTHER, _DESTINATION = map(WORD_ROLES.index, ("target", "excluded", "other", "destination"))
+_NONE, _TARGET, _EXCLUDED, _OTHER, _DESTINATION = range(len(WORD_ROLES))
 _ACTING = (*DESCRIBING, Intent.IT, Intent.YES, Intent.OTHER)  # which may lead to a pick
 
 
@@ -45,7 +45,7 @@ class Reader:
         if intent not in _ACTING or not words:
             return Request(Intent.CHAT if intent in _ACTING else intent)
         spans = [(offsets[own[0], 0], offsets[own[-1], 1]) for own in words]
-        role = _roles(np.array([roles[own].mean(0) for own in words]), calibration)
+        role = _roles(np.array([roles[own].mean(0) for own in words]), [text[a:b] for a, b in spans], calibration)
         withdrawn = _runs(text, spans, (role == _OTHER) & ~np.maximum.accumulate(role == _TARGET))
         inside = np.array([containers[own].mean() > 0 for own in words]) & (role == _TARGET)
         target, destination = (" ".join(_runs(text, spans, role == own)) for own in (_TARGET, _DESTINATION))
@@ -64,24 +64,29 @@ class Reader:
 
 def _intent(chances: dict[Intent, float], calibration: ReaderCalibration) -> Intent:
     """One that may lead to a pick must be sure enough. The three that describe a target count together for that."""
+    idle = max((intent for intent in Intent if intent not in _ACTING), key=chances.__getitem__)
+    if chances[Intent.WARN] + chances[Intent.CANCEL] > calibration.veto:
+        return idle
     if sum(chances[intent] for intent in DESCRIBING) >= calibration.request:
         if chances[Intent.ANY] >= calibration.any_will_do:
             return Intent.ANY
         return max((Intent.GET, Intent.REPLY), key=chances.__getitem__)
     best = max(Intent, key=chances.__getitem__)
-    if best not in _ACTING or chances[best] >= calibration.request:
-        return best
-    return max((intent for intent in Intent if intent not in _ACTING), key=chances.__getitem__)
+    return best if chances[best] >= calibration.request else idle
 
 
-def _roles(logits: np.ndarray, calibration: ReaderCalibration) -> np.ndarray:
+def _roles(logits: np.ndarray, words: list[str], calibration: ReaderCalibration) -> np.ndarray:
     """Choose each word's role. The decoder bears a spare word better than a missing one."""
     bias = np.eye(len(WORD_ROLES))[_TARGET]
     is_target = (logits + calibration.keep * bias).argmax(1) == _TARGET
     within = np.maximum.accumulate(is_target) & np.maximum.accumulate(is_target[::-1])[::-1]
     role = (logits + np.where(within, calibration.keep_within, calibration.keep)[:, None] * bias).argmax(1)
-    for at in range(1, len(role)):  # what follows "that is not" at once belongs to the description
-        role[at] = _TARGET if (role[at - 1], role[at]) == (_TARGET, _EXCLUDED) else role[at]
+    opening = False
+    for at in range(1, len(role)):
+        # The decoder has learned descriptions in whole sentences, so a later one keeps its opening words.
+        opening = (opening or words[at - 1] == ".") and within[at] and role[at] == _NONE
+        if opening or (role[at - 1], role[at]) == (_TARGET, _EXCLUDED):  # the latter follows "that is not"
+            role[at] = _TARGET
     return role
 
 

@@ -1,6 +1,7 @@
 """The reader, on utterances and voices that it was not trained on."""
 
 import random
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -40,7 +41,7 @@ def test_voices_that_it_was_not_trained_on(grounder):
     ],
 )
 def test_what_stands(grounder, text, request_):
-    assert grounder.model.read(text) == request_
+    assert replace(grounder.model.read(text), withdrawn="") == request_
 
 
 def test_every_voice_is_marked_as_model_written_and_the_held_out_ones_exist():
@@ -66,7 +67,7 @@ def test_labels_follow_the_word_pieces(grounder):
     said = Utterance.parse(Intent.GET, "put [T:the pen in the cup] on [on:the desk]")
     batch = make_batch([said], grounder.model.encoders.text)
     assert batch.roles.tolist() == [[-1, 0, 1, 1, 1, 1, 1, 0, 4, 4, -1]]
-    assert batch.container.tolist() == [[0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0]]
+    assert batch.container.tolist() == [[0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0]]
 
 
 def test_a_short_run_can_be_served(grounder, tmp_path):

@@ -13,6 +13,7 @@ from position3d_ros.data.generator.shapes import cuboid
 from position3d_ros.data.generator.world import Body, make_object
 from position3d_ros.data.samples import Tabletop
 from position3d_ros.geometry.poses import moved
+from position3d_ros.models.result import decide
 from position3d_ros.segmentation.clustering import ClusteringConfig
 
 ABSENT = "pen fork spoon knife drill hammer apple lemon phone book plate sponge key".split()  # noqa: SIM905
@@ -61,7 +62,9 @@ def test_with_more_objects_than_the_limit_nothing_is_found(grounder, tabletop, m
 
 def test_a_phrase_after_the_twelfth_is_heard(grounder, scene, tabletop):
     text = f"the mug that is {', '.join(f'not the {noun}' for noun in ABSENT)}, and not the red mug"
-    result = grounder.ground(scene, text)
+    (found,) = grounder.ground(scene, text).objects  # the reader hands each exception to the decoder by itself
+    assert tabletop.masks["white mug"].ravel()[found.indices].mean() > 0.9
+    result = decide(scene, grounder.predict(scene, text))
     assert result.status is Status.AMBIGUOUS and "15 phrases" in result.message
     best, *others = result.alternatives
     assert tabletop.masks["white mug"].ravel()[best.indices].mean() > 0.9

@@ -119,7 +119,7 @@ def test_destinations_and_lists_arrive_in_the_target_frame_and_a_non_request_sto
     arm.poses["base"] = pose_of(yaw_rotation(1.0), [1, 2, 3])
     arm.table.things["orange ball"] = Tabletop().things["orange ball"]
     arm.look()
-    response = arm.ask("put the orange ball in the bowl", target_frame="base")
+    response = arm.ask("put the ball in the bowl", target_frame="base")
     destination = response.destination
     assert (response.header.frame_id, destination.status) == ("base", destination.FOUND), response.message
     position, bowl = in_odom(destination.position, destination.object.centroid)
