@@ -53,10 +53,10 @@ def weakest_anchor(spans: Sequence[Span], phrases: list[str], matches: np.ndarra
     return min(anchors, key=lambda anchor: anchor[1], default=("", 1.0))
 
 
-def restricted(matches: np.ndarray, among: np.ndarray, present: float) -> np.ndarray:
+def restricted(matches: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Hide the matches [P, S] of the candidates outside `among`, for each phrase that fits one within it.
 
     A phrase that fits none of them keeps its matches. The network goes by which fits best, and would take one anyway.
     """
-    fits = matches[:, among].max(1, keepdims=True) > present
+    fits = matches[:, among].max(1, keepdims=True) > 0
     return np.where(fits & ~among, _NO_MATCH, matches)

@@ -101,7 +101,7 @@ class Position3DDecoder:
         matches = appearance.matcher.match(phrases) if phrases else np.zeros((0, len(candidates)))
         spans = [resolve_place(span, row, layout, config.place_share) for span, row in zip(spans, matches, strict=True)]
         is_target = np.array([span.role == "target" for span in spans], bool)
-        matches[is_target] = restricted(matches[is_target], among, appearance.present)
+        matches[is_target] = restricted(matches[is_target], among)
         chosen = shortlist(spans, matches, candidates.salient, config.shortlist_margin)
         chosen = chosen if among[chosen].any() else np.union1d(chosen, np.flatnonzero(among))
         tokens = features if len(chosen) == candidates.salient else self._tokens(layout.take(chosen))
