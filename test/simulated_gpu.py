@@ -162,7 +162,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def simulated(monkeypatch):
     threads = partial(ThreadPoolExecutor, initializer=lambda: Device().__enter__())  # a mode is its thread's own
-    for module in ("segmentation.graph", "appearance.embeddings"):
+    for module in ("segmentation.tabletop.graph", "appearance.embeddings"):
         monkeypatch.setattr(f"position3d_ros.{module}.ThreadPoolExecutor", threads)
     monkeypatch.setattr("position3d_ros.nn.cuda_graphs._failures", [])
     with Device():
