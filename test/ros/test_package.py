@@ -103,7 +103,8 @@ def test_the_set_up_is_not_marked_done_when_pip_installs_nothing(tmp_path):
         "dpkg-query": "echo install ok installed",
         "uname": "echo x86_64",
         "sed": "",
-        "python3": 'mkdir -p "$3/bin" && ln -s "$(dirname "$0")/sed" "$3/bin/python"',  # a Python that always succeeds
+        # It makes a virtual environment whose Python always succeeds.
+        "python3": '[ "$1" = -c ] || { mkdir -p "$3/bin" && ln -s "$(dirname "$0")/sed" "$3/bin/python"; }',
     }
     for name, script in stand_ins.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -112,6 +113,17 @@ def test_the_set_up_is_not_marked_done_when_pip_installs_nothing(tmp_path):
     done = subprocess.run([ROOT / "scripts/setup"], env=environment, capture_output=True, text=True)
     assert done.returncode == 1 and "does not work" in done.stderr
     assert not list(tmp_path.glob("*/installed"))
+
+
+def test_the_set_up_refuses_a_python_that_the_ros_wheels_lack(tmp_path):
+    newest = (ROOT / ".python-version").read_text().strip()
+    stand_ins = {"dpkg-query": "echo install ok installed", "uname": "echo x86_64"}
+    for name, script in (stand_ins | dict.fromkeys(["python3", f"python{newest}"], "exit 1")).items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "POSITION3D_HOME": str(tmp_path)}
+    done = subprocess.run([ROOT / "scripts/setup"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1 and f"need Python {newest} or older" in done.stderr
 
 
 def test_rviz_shows_the_nodes_topics():

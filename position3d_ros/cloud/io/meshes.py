@@ -59,7 +59,7 @@ def _colours(visual: Any) -> np.ndarray:
     if picture is not None and picture.format and visual.uv is not None:
         check_picture(picture)
         uv = np.nan_to_num(visual.uv)
-        return uv_to_color(np.where((uv < 0) | (uv > 1), uv % 1, uv), picture)[:, :3]
+        return np.asarray(uv_to_color(np.where((uv < 0) | (uv > 1), uv % 1, uv), picture))[:, :3]
     if "color" in visual.vertex_attributes:
         return to_rgba(visual.vertex_attributes["color"])[:, :3]
     return np.asarray(material.main_color)[:3]

@@ -169,7 +169,9 @@ def _can(rng: Generator) -> Mesh:
 
 def _tin(rng: Generator) -> Mesh:
     r, h = rng.uniform(0.04, 0.1), rng.uniform(0.03, 0.09)
-    return lathe([(0, 0), (r, 0), (r, h), (0, h)], rng.choice([2, 2, 5])).scaled([1, rng.choice([1, 1, 0.6]), 1])
+    return lathe([(0, 0), (r, 0), (r, h), (0, h)], float(rng.choice([2, 2, 5]))).scaled(
+        [1, float(rng.choice([1, 1, 0.6])), 1]
+    )
 
 
 def _bottle(rng: Generator) -> Mesh:
@@ -177,7 +179,7 @@ def _bottle(rng: Generator) -> Mesh:
     waist, shoulder, cap = rng.uniform([0.8, 0.5, 1], [1.05, 0.75, 1.4])
     body = [(0, 0), (r, 0), (r, 0.2 * h), (r * waist, 0.38 * h), (r, shoulder * h), (0.8 * r, (shoulder + 0.07) * h)]
     top = [(neck, 0.87 * h), (neck, 0.9 * h), (neck * cap, 0.9 * h), (neck * cap, h), (0, h)]
-    return lathe(body + top, rng.choice([2, 2, 3.5])).scaled([1, rng.choice([1, 1, 0.65]), 1])
+    return lathe(body + top, float(rng.choice([2, 2, 3.5]))).scaled([1, float(rng.choice([1, 1, 0.65])), 1])
 
 
 def _jar(rng: Generator) -> Mesh:
@@ -198,7 +200,7 @@ def _mug(rng: Generator) -> Mesh:
 
 def _bowl(rng: Generator) -> Mesh:
     r = rng.uniform(0.055, 0.115)
-    return vessel(r * rng.uniform(0.35, 0.6), r, r * rng.uniform(0.55, 0.95), 0.55, rng.choice([2, 2, 2, 4]))
+    return vessel(r * rng.uniform(0.35, 0.6), r, r * rng.uniform(0.55, 0.95), 0.55, float(rng.choice([2, 2, 2, 4])))
 
 
 def _plate(rng: Generator) -> Mesh:
@@ -245,7 +247,7 @@ def _drill(rng: Generator) -> Mesh:
 def _toy(rng: Generator) -> Mesh:
     """A body with limbs: animals, vehicles and gadgets."""
     size = rng.uniform([0.05, 0.035, 0.03], [0.18, 0.09, 0.1])
-    mesh = ellipsoid(size, rng.choice([2, 2, 5]))
+    mesh = ellipsoid(size, float(rng.choice([2, 2, 5])))
     for _ in range(rng.integers(2, 7)):
         part = rng.uniform([0.1, 0.15, 0.4], [0.55, 0.55, 0.9]) * size.max()
         limb = cuboid(part * [0.5, 1, 1]) if rng.random() < 0.3 else ellipsoid(part)

@@ -65,16 +65,18 @@ def table(rng: Generator, w: float, d: float, h: float) -> Mesh:
 def desk(rng: Generator, w: float, d: float, h: float) -> Mesh:
     parts = [slab(w, d, 0.035, z=h - 0.035)]
     for x in (-1, 1):
-        wide = rng.choice([0.03, 0.03, min(0.4, 0.3 * w)])
+        wide = float(rng.choice([0.03, 0.03, min(0.4, 0.3 * w)]))
         parts.append(
-            slab(wide, d * rng.choice([0.95, 0.95, 0.1]), h - 0.035, x * (w - wide) / 2, part=int(rng.integers(2)))
+            slab(
+                wide, d * float(rng.choice([0.95, 0.95, 0.1])), h - 0.035, x * (w - wide) / 2, part=int(rng.integers(2))
+            )
         )
     return _joined(parts + [slab(w, 0.02, 0.5 * h, 0, 0.45 * d, 0.45 * h)] * (rng.random() < 0.5))
 
 
 def chair(rng: Generator, w: float, d: float, h: float, swivels: bool = False) -> Mesh:
     seat, thick = rng.uniform(0.42, 0.5), rng.uniform(0.03, 0.1)
-    gap, make = rng.choice([0, 0.05, 0.15]), _cushion if rng.random() < 0.6 or swivels else slab
+    gap, make = float(rng.choice([0, 0.05, 0.15])), _cushion if rng.random() < 0.6 or swivels else slab
     back = make(w * rng.uniform(0.8, 1), rng.uniform(0.03, 0.08), h - seat - gap, z=gap)
     back += _joined([slab(0.03, 0.03, gap + 0.05, x * 0.3 * w, part=1) for x in (-1, 1)])
     parts = [make(w, 0.9 * d, thick, z=seat - thick), back.moved([0, 0.38 * d, seat], turn("x", -rng.uniform(2, 14)))]
@@ -90,7 +92,11 @@ def stool(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def sofa(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    arm, back, foot = rng.choice([0.01, 0.1, 0.18, 0.24]), rng.uniform(0.12, 0.25), rng.choice([0.02, 0.08, 0.18])
+    arm, back, foot = (
+        float(rng.choice([0.01, 0.1, 0.18, 0.24])),
+        rng.uniform(0.12, 0.25),
+        float(rng.choice([0.02, 0.08, 0.18])),
+    )
     seats, make = max(1, round((w - 2 * arm) / rng.uniform(0.6, 0.9))), _cushion if rng.random() < 0.6 else slab
     parts = [slab(w, d, 0.32 - foot, z=foot), make(w, back, h - 0.25, 0, (d - back) / 2, 0.2), *_legs(rng, w, d, foot)]
     rest, each = rng.uniform(0.35, 0.5), (w - 2 * arm) / seats
@@ -107,12 +113,14 @@ def corner_sofa(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def pouffe(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    return lathe([(0, 0), (0.5, 0), (0.5, 0.85), (0.44, 0.97), (0, 1)], rng.choice([2, 8, 12])).resized([w, d, h])
+    return lathe([(0, 0), (0.5, 0), (0.5, 0.85), (0.44, 0.97), (0, 1)], float(rng.choice([2, 8, 12]))).resized(
+        [w, d, h]
+    )
 
 
 def bed(rng: Generator, w: float, d: float, h: float) -> Mesh:
     """`h` is the height of the mattress."""
-    foot = rng.choice([0.02, 0.15, 0.25])
+    foot = float(rng.choice([0.02, 0.15, 0.25]))
     cover = pad([1.04 * w, d * rng.uniform(0.6, 1), 0.4], 0.1).crumpled(rng, rng.uniform(0.003, 0.03), 0.5)
     parts = [slab(w, d, h - foot - 0.04, z=foot, part=2), cover.moved([0, (cover.size[1] - d) / 2, h - 0.39])]
     parts += [slab(w, 0.06, h + rng.uniform(0.2, 0.6), 0, d / 2, part=1)] * (rng.random() < 0.75)
@@ -121,7 +129,7 @@ def bed(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def cabinet(rng: Generator, w: float, d: float, h: float, drawers: bool = False) -> Mesh:
-    plinth, relief = rng.choice([0, 0.08]), rng.uniform(0.002, 0.02)
+    plinth, relief = float(rng.choice([0, 0.08])), rng.uniform(0.002, 0.02)
     columns = max(1, round(w / rng.uniform(0.4, 0.9 if drawers else 0.6)))
     rows = max(1, round(h / (rng.uniform(0.18, 0.35) if drawers else rng.uniform(0.7, 2))))
     across, up = w / columns, (h - plinth) / rows
@@ -167,7 +175,7 @@ def framed(rng: Generator, w: float, d: float, h: float, part: int = 0) -> Mesh:
 
 
 def door(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    return framed(rng, w, d, h) + slab(0.12, d + 0.08, 0.04, 0.36 * w * rng.choice([-1, 1]), 0, 1, 2)
+    return framed(rng, w, d, h) + slab(0.12, d + 0.08, 0.04, 0.36 * w * float(rng.choice([-1, 1])), 0, 1, 2)
 
 
 def window(rng: Generator, w: float, d: float, h: float) -> Mesh:
@@ -191,10 +199,10 @@ def ribbed(rng: Generator, w: float, d: float, h: float) -> Mesh:
 
 
 def bucket(rng: Generator, w: float, d: float, h: float) -> Mesh:
-    square = rng.choice([2, 6, 10])
+    square = float(rng.choice([2, 6, 10]))
     mesh = vessel(rng.uniform(0.36, 0.5), 0.5, 1, squareness=square)
     if rng.random() < 0.6:  # a lid, or what is in it
-        level = rng.choice([1, rng.uniform(0.4, 0.9)])
+        level = float(rng.choice([1, rng.uniform(0.4, 0.9)]))
         mesh += lathe([(0.46, level - 0.03), (0.3, level + 0.03), (0, level + 0.04)], square).as_part(1)
     return mesh.resized([w, d, h])
 
@@ -209,7 +217,7 @@ def toilet(rng: Generator, w: float, d: float, h: float) -> Mesh:
 def basin(rng: Generator, w: float, d: float, h: float) -> Mesh:
     """Build a sink or a bath, with its tap."""
     profile = [(0.5, 0), (0.5, 1), (0.42, 1), (0.38, 0.4), (0.28, 0.12), (0, 0.1)]
-    return lathe(profile, rng.choice([3, 8, 14])).resized([w, d, h]) + slab(0.04, 0.14, 0.12, 0, 0.35 * d, h, 2)
+    return lathe(profile, float(rng.choice([3, 8, 14]))).resized([w, d, h]) + slab(0.04, 0.14, 0.12, 0, 0.35 * d, h, 2)
 
 
 def lamp(rng: Generator, w: float, d: float, h: float) -> Mesh:

@@ -56,7 +56,7 @@ def _corrupt_message(rng: Generator, cloud: PointCloud) -> PointCloud2:
         field, number = message.fields[rng.integers(len(message.fields))], int(rng.choice(_NUMBERS))
         match rng.integers(7):
             case 0:
-                setattr(message, rng.choice(["width", "height", "point_step", "row_step"]), number)
+                setattr(message, str(rng.choice(["width", "height", "point_step", "row_step"])), number)
             case 1:
                 field.offset = number
             case 2:
