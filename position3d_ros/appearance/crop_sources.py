@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from position3d_ros.appearance.crops import Crop, CropConfig, cut_crop, render_crop, restore_photograph
+from position3d_ros.appearance.crops import Crop, CropConfig, cut_crop, render_crop
 from position3d_ros.appearance.keyframes import Keyframes
-from position3d_ros.geometry.camera import pixel_grid
 from position3d_ros.geometry.neighbours import dot, unit
 from position3d_ros.geometry.operators import Operators
 from position3d_ros.segmentation.candidates import Candidates
@@ -53,20 +52,7 @@ class CropSource:
 
     @cached_property
     def _photograph(self) -> tuple[Image.Image, np.ndarray | None] | None:
-        """The camera's picture, and each point's flat pixel if that is not its own index."""
-        if self._cloud.rgb is None:
-            return None
-        if self._viewpoint.has_picture:
-            return Image.fromarray(self._cloud.rgb), None
-        if self._viewpoint.frames:
-            return None
-        points = self._cloud.select(self._valid)
-        grid = pixel_grid(self._viewpoint.relative(points.xyz))  # a camera's frame, less its pixels without depth
-        if grid is None:
-            return None
-        photograph, pixels = restore_photograph(*grid, points.rgb_or_black()), np.zeros(len(self._cloud), np.int64)
-        pixels[self._valid] = grid[0] * photograph.width + grid[1]
-        return photograph, pixels
+        return self._view.photograph()
 
     @cached_property
     def _points(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from position3d_ros.calibration import Probability
+from position3d_ros.cloud.rendering import filled
 from position3d_ros.encoders.image_encoder import PATCH_SIZE, PATCHES
 from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
@@ -91,22 +92,6 @@ def render_crop(
         config.rendered_fade,
         config.rendered_patches,
     )
-
-
-def restore_photograph(rows: np.ndarray, columns: np.ndarray, rgb: np.ndarray) -> Image.Image:
-    """Rebuild a photograph from the colours of the pixels that have depth."""
-    covered = np.zeros((rows.max() + 1, columns.max() + 1), bool)
-    picture = np.zeros((*covered.shape, 3), np.uint8)
-    covered[rows, columns], picture[rows, columns] = True, rgb
-    return filled(picture, covered, 0.003 * covered.shape[1])
-
-
-def filled(picture: np.ndarray, covered: np.ndarray, blur: float) -> Image.Image:
-    """Holes take the colours around them, blurred so that they show no edges of their own."""
-    nearest = ndimage.distance_transform_edt(~covered, return_distances=False, return_indices=True)
-    spread = picture[tuple(nearest)]
-    spread = np.where(covered[..., None], spread, ndimage.gaussian_filter(spread, (blur, blur, 0)))
-    return Image.fromarray(spread.round().astype(np.uint8))
 
 
 def point_spacing(xyz: np.ndarray) -> float:

@@ -6,9 +6,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from position3d_ros.appearance.crops import Crop, CropConfig, cut_crop, filled, point_spacing
+from position3d_ros.appearance.crops import Crop, CropConfig, cut_crop, point_spacing
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.rendering import whole_picture
 from position3d_ros.geometry.visibility import SEEN
 
 _SAMPLES = 400
@@ -46,10 +47,7 @@ class Keyframes:
 
     def _photograph(self, number: int) -> Image.Image:
         if number not in self._photographs:
-            rgb = self._frames[number].rgb
-            covered = rgb.max(-1) > 0  # a picture that was made from a cloud is black where that had no point
-            whole = covered.mean() > 0.99
-            self._photographs[number] = Image.fromarray(rgb) if whole else filled(rgb, covered, 0.003 * rgb.shape[1])
+            self._photographs[number] = whole_picture(self._frames[number].rgb)
         return self._photographs[number]
 
 

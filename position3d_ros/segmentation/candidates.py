@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from PIL import Image
 
 from position3d_ros.calibration import Cuts
 from position3d_ros.cloud.colour_terms import colour_shares
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.rendering import restore_photograph
 from position3d_ros.cloud.viewpoint import Viewpoint, find_viewpoint
 from position3d_ros.geometry.boxes import Box
+from position3d_ros.geometry.camera import pixel_grid
 from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.voxels import group_mean, group_members
 from position3d_ros.segmentation.layout import ROLES, Layout
@@ -39,6 +42,32 @@ class CloudView(NamedTuple):
         spread = np.full(len(self.cloud), -1)
         spread[self.valid] = values
         return spread
+
+    def photograph(self) -> tuple[Image.Image, np.ndarray | None] | None:
+        """The camera's picture, and each point's flat pixel if that is not its own index."""
+        if self.cloud.rgb is None:
+            return None
+        if self.viewpoint.has_picture:
+            return Image.fromarray(self.cloud.rgb), None
+        if self.viewpoint.frames:
+            return None
+        points = self.cloud.select(self.valid)
+        grid = pixel_grid(self.viewpoint.relative(points.xyz))  # a camera's frame, less its pixels without depth
+        if grid is None:
+            return None
+        photograph, pixels = restore_photograph(*grid, points.rgb_or_black()), np.zeros(len(self.cloud), np.int64)
+        pixels[self.valid] = grid[0] * photograph.width + grid[1]
+        return photograph, pixels
+
+
+class View(NamedTuple):
+    """This is a picture of a cloud, with the K points that it shows."""
+
+    rgb: np.ndarray  # [H, W, 3], uint8
+    depth: np.ndarray  # [h, w], metres; 0 or NaN for none
+    points: np.ndarray  # [K], flat indices into the cloud
+    places: np.ndarray  # [K, 2], across and down, each from 0 to 1
+    depths: np.ndarray  # [K], metres
 
 
 class ViewFrame(NamedTuple):
