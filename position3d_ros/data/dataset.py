@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import DataError, first_line
 from position3d_ros.segmentation.superpoints import Superpoints
@@ -62,6 +63,11 @@ class Sentence:
         """Whether the right status is FOUND."""
         return len(self.targets) == 1 or (self.several and bool(self.targets) and self.count in (0, len(self.targets)))
 
+    @property
+    def about_part(self) -> bool:
+        """Whether its targets are parts of things, such as a handle."""
+        return self.kind == "part"
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledScene:
@@ -72,6 +78,12 @@ class LabelledScene:
     sentences: list[Sentence]
     superpoints: Superpoints | None = None
     split: str | None = None  # one of SPLITS, where the source has them
+    parts: np.ndarray | None = None  # like `instance`, for the parts of things
+    frames: Sequence[PosedFrame] = ()  # that the cloud was fused from
+
+    def labels_for(self, sentence: Sentence) -> np.ndarray:
+        """The flat labels [N] that the sentence's targets are among."""
+        return (self.parts if sentence.about_part and self.parts is not None else self.instance).ravel()
 
     @property
     def is_room(self) -> bool:

@@ -36,15 +36,12 @@ def score_by_protocol(grounder: Grounder, benchmark: Benchmark, shuffled: bool =
     texts, rows = (asked[i].text for i in order), []
     for name in tqdm(benchmark.names, "scenes"):
         labelled = benchmark.scene(name)
-        scene, valid = grounder.encode(labelled.cloud, superpoints=labelled.superpoints), labelled.cloud.valid()
-        xyz, instance, tokens = (
-            labelled.cloud.select(valid).xyz,
-            labelled.instance.ravel()[valid],
-            scene.point_tokens[valid],
-        )
+        scene, valid = grounder.encode(labelled.cloud, labelled.frames, labelled.superpoints), labelled.cloud.valid()
+        xyz = labelled.cloud.select(valid).xyz
         for sentence, text in zip(labelled.sentences, texts, strict=False):
-            guess = np.append(chosen_tokens(grounder.predict(scene, text), any_number), False)[tokens]
-            truth = np.isin(instance, sentence.targets)
+            guess = np.zeros(len(valid), bool)
+            guess[scene.masks.union(np.flatnonzero(chosen_tokens(grounder.predict(scene, text), any_number)))] = True
+            guess, truth = guess[valid], np.isin(labelled.labels_for(sentence)[valid], sentence.targets)
             iou = np.sum(guess & truth) / max(np.sum(guess | truth), 1) if sentence.targets else not guess.any()
             boxed = box_iou(xyz[guess], xyz[truth]) if len(sentence.targets) == 1 else None
             rows.append(ProtocolScore(name, text, sentence.kind, float(iou), boxed))

@@ -8,6 +8,7 @@ from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.preparation.prepare import Preparation, prepare
 from position3d_ros.evaluation.protocols import ProtocolScore, box_iou, score_by_protocol, summarise
 from position3d_ros.evaluation.tables import format_tables
+from position3d_ros.geometry.masks import Masks
 from position3d_ros.models.model import Prediction
 
 
@@ -15,7 +16,7 @@ def scored(root, annotations, confidence):
     """By a model with a perfect query for each object."""
     prepare(Preparation(root, root / "out", [root / annotations], "none"))
     grounder = SimpleNamespace(
-        encode=lambda _, superpoints: SimpleNamespace(point_tokens=superpoints.index // 2),
+        encode=lambda _, frames, superpoints: SimpleNamespace(masks=Masks.from_labels(superpoints.index // 2, 4)),
         predict=lambda *_: Prediction(np.eye(4), np.array(confidence), False, positive_above=0.3),
     )
     return summarise(score_by_protocol(grounder, Benchmark(root / "out")))
