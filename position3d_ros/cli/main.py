@@ -3,13 +3,14 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from position3d_ros import __version__
 from position3d_ros.errors import Position3DError, require
-from position3d_ros.evaluation.choices import FORMS, PARTS
+from position3d_ros.evaluation.choices import FORMS, JITTER, PARTS
 
 _DEFAULT_MODEL = "position3d-open"
 _NEEDS = {
@@ -39,6 +40,13 @@ def _at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
+
+
+def _metres(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be in metres, above 0 and below 1, not {text!r}")
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -111,7 +119,15 @@ def parser() -> argparse.ArgumentParser:
     evaluate = commands.add_parser("evaluate", parents=[reporting], help="score a model on a labelled folder")
     evaluate.add_argument("data", type=Path)
     evaluate.add_argument("--part", choices=PARTS, default="all", help="every third scene is held out")
-    evaluate.add_argument("--form", choices=FORMS, help="of camera frames; default: all three")
+    evaluate.add_argument("--form", choices=FORMS, help="of camera frames or fused scenes; default: all they have")
+    evaluate.add_argument(
+        "--jitter",
+        type=_metres,
+        nargs="?",
+        const=JITTER,
+        metavar="METRES",
+        help=f"answer again under this much depth noise ({JITTER} if no number follows), and report what changes",
+    )
     evaluate.add_argument("--failures", type=Path, metavar="OUT.png", help="save a contact sheet of the worst answers")
     evaluate.add_argument("--trust", type=Path, metavar="OUT.png", help="plot precision against coverage")
     evaluate.add_argument("--protocol", action="store_true", help="score as the papers do; default for prepared data")

@@ -10,7 +10,7 @@ _MIN_NAME_FIT = 0.5  # of the best fit; a target that fits its phrase less was n
 
 
 def best_tokens(inside: np.ndarray, sizes: np.ndarray, total: float) -> tuple[np.ndarray, float]:
-    """Return the set of tokens with the best IoU, and that IoU.
+    """Return the set of disjoint tokens with the best IoU, and that IoU.
 
     Of each token's `sizes` [S] points, `inside` [S] are among the target's `total`.
     """

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from position3d_ros.evaluation.scores import RIGHT_IOU, Scores, reliability
+from position3d_ros.evaluation.outcomes import RIGHT_IOU, Scores, reliability
 
 
 def save_calibration(scores: dict[str, Scores], found_score: float, path: Path) -> None:
@@ -22,7 +22,7 @@ def save_calibration(scores: dict[str, Scores], found_score: float, path: Path) 
             "o",
             color=line.get_color(),
         )
-        bands = reliability(collected.outcomes)
+        bands = reliability(collected.headline)
         calibration_axes.plot([band[0] for band in bands], [band[1] for band in bands], ".-", color=line.get_color())
     tradeoff_axes.set(
         xlabel="answerable sentences that get FOUND", ylabel=f"FOUND answers with IoU over {RIGHT_IOU}", xlim=(0, 1)

@@ -8,7 +8,8 @@ from position3d_ros import DataError, GroundedObject, Result, Status
 from position3d_ros.data.benchmarks import Benchmark
 from position3d_ros.data.dataset import LabelledScene, Sentence
 from position3d_ros.evaluation.cloud_forms import in_form
-from position3d_ros.evaluation.scores import Outcome, Scores, evaluate, guess_of, part_of, reliability, score_of
+from position3d_ros.evaluation.outcomes import Outcome, Scores, reliability
+from position3d_ros.evaluation.scores import evaluate, guess_of, part_of, score_of
 
 GUESS = GroundedObject(0, 0.9, np.array([0, 1, 2]), np.zeros(3), None, False)
 TRUTH = np.array([False, True, True, True, True])
