@@ -60,6 +60,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr(pretrained, "hf_hub_download", partial(hf_hub_download, endpoint=endpoint, token=False))
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", constants.DEFAULT_ETAG_TIMEOUT)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     Thread(target=server.serve_forever, args=[0.01]).start()
     yield server.hub
