@@ -51,13 +51,22 @@ class ImageTextEncoder:
         `coverage` [N, P, P] is the object's share of each patch. The whole picture gives context, but the
         pooling favours the object, so that a neighbour in the crop does not lend it its name.
         """
-        vision = self.vision
-        pixels = (torch.from_numpy(crops).to(self.device).permute(0, 3, 1, 2) / 127.5 - 1).to(self.dtype)
-        shares, side = torch.from_numpy(coverage).to(self.device)[:, None], coverage.shape[1]
+        return self.pool(self.patches(crops), _FOCUS * (coverage.reshape(len(coverage), -1) - 1))
+
+    @torch.inference_mode()
+    def patches(self, pictures: np.ndarray) -> Tensor:
+        """The features [N, P * P, 768] of the patches of uint8 pictures [N, 16 P, 16 P, 3]."""
+        vision, side = self.vision, pictures.shape[1] // PATCH_SIZE
+        pixels = (torch.from_numpy(pictures).to(self.device).permute(0, 3, 1, 2) / 127.5 - 1).to(self.dtype)
         batches = pixels.split(_CPU_TOKENS // side**2 if self.device.type == "cpu" else len(pixels))
         patches = torch.cat([vision.encoder(vision.embeddings(batch, side != PATCHES)) for batch in batches])
-        pooled = self._pooled(vision.post_layernorm(patches), (_FOCUS * (shares.flatten(2) - 1)).to(patches))
-        return F.normalize((pooled + vision.head.mlp(vision.head.layernorm(pooled))).float(), dim=-1)
+        return vision.post_layernorm(patches)
+
+    @torch.inference_mode()
+    def pool(self, patches: Tensor, bias: np.ndarray) -> Tensor:
+        """Unit vectors [N, 768] of patches [N or 1, T, 768], with `bias` [N, T] added to the attention's logits."""
+        head, pooled = self.vision.head, self._pooled(patches, torch.from_numpy(bias).to(patches)[:, None])
+        return F.normalize((pooled + head.mlp(head.layernorm(pooled))).float(), dim=-1)
 
     def _pooled(self, patches: Tensor, bias: Tensor) -> Tensor:
         """The head's attention over patches [N, P, D]. It has one query, so no patch needs a key or a value."""
@@ -66,7 +75,7 @@ class ImageTextEncoder:
         to_query, to_key, to_value = attention.in_proj_weight.view(3, heads, size, -1)
         query_bias, _, value_bias = attention.in_proj_bias.view(3, heads, size)
         sought = ((to_query @ probe + query_bias)[:, None] @ to_key)[:, 0] * size**-0.5
-        means = ((patches @ sought.T).mT + bias).softmax(-1) @ patches
+        means = ((patches @ sought.T).mT + bias).softmax(-1) @ patches.squeeze(0)
         return attention.out_proj(((means.transpose(0, 1) @ to_value.mT).transpose(0, 1) + value_bias).flatten(1))
 
     def knows(self, word: str) -> bool:

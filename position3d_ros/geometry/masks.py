@@ -49,8 +49,11 @@ class Masks:
     @cached_property
     def intersections(self) -> np.ndarray:
         """How many points [S, S] each pair of masks shares."""
-        matrix = self._matrix.astype(np.int64)
-        return (matrix @ matrix.T).toarray()
+        return self.shared_with(self)
+
+    def shared_with(self, others: "Masks") -> np.ndarray:
+        """How many points [S, T] each mask shares with each of the others."""
+        return (self._matrix.astype(np.int32) @ others._matrix.astype(np.int32).T).toarray().astype(np.int64)
 
     def union(self, masks: np.ndarray) -> np.ndarray:
         """The ascending indices of the points that any of these masks holds."""

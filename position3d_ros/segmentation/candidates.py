@@ -68,6 +68,7 @@ class View(NamedTuple):
     points: np.ndarray  # [K], flat indices into the cloud
     places: np.ndarray  # [K, 2], across and down, each from 0 to 1
     depths: np.ndarray  # [K], metres
+    frame: PosedFrame | None = None  # unless it is the cloud's own photograph
 
 
 class ViewFrame(NamedTuple):
@@ -96,6 +97,12 @@ class Candidates:
     parents: np.ndarray  # [S], the candidate that each is a part of, or -1
     salient: int  # how many come first and are weighed for any sentence; the others are small, far or among very many
     overlooked: int = 0  # objects that were left out, since there are too many
+    quality: np.ndarray | None = None  # [S], from 0 to 1: how sure its segmenter is of each extent
+    agreement: np.ndarray | None = None  # [S], its best IoU with a candidate of another segmenter
+    source: np.ndarray | None = None
+    leading: int | None = None  # if other segmenters added some: how many come first, and are the leading one's
+    edge: np.ndarray | None = None  # [N]: the points that reach the edge of the view
+    pictures: Sequence[View] = ()  # that an image segmenter has looked at
     view: CloudView | None = None  # that they were found in
     surface: Surface | None = None  # its valid points as voxels, for rendering
     labels: list[str] | None = None  # a detector's

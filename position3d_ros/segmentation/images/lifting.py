@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 from scipy import ndimage
-from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.voxels import sort_by_group
-from position3d_ros.segmentation.candidates import View
+from position3d_ros.segmentation.candidates import CloudView, View
 from position3d_ros.segmentation.images.prompting import PictureMasks
 
+_OUTLINE = -1.0  # a logit; at 0, a mask stops short of its thing's edge
 _FINE = 4  # pixels to a cell, at which masks are sampled
 _SPECK = 0.1  # of a mask's largest island; a smaller one is dropped
 _LEAST_POINTS = 12
-_STEP, _LAYER = 0.012, 0.12  # a gap in depth, as a share of it; and the share of a mask's points that makes a layer
+_STEP, _LAYER = 0.012, 0.08  # a gap in depth, as a share of it; and the share of a mask's points that makes a layer
 _SAME, _SHARED_VIEW = 0.55, 0.25  # the IoU of two masks where both views see; and how much of one that must be
 
 
@@ -33,7 +34,7 @@ def lift(view: View, found: PictureMasks) -> list[tuple[np.ndarray, float]]:
     by_row, ends = sort_by_group(rows, side)
     starts, pixels, lifted = np.append(0, ends), rows * side + columns, []
     for logits, quality in zip(found.logits, found.quality, strict=True):
-        logits = _without_specks(logits.astype(np.float32))
+        logits = _without_specks(logits.astype(np.float32) - _OUTLINE)
         lines = np.flatnonzero((logits > 0).any(1))
         band = by_row[starts[max(lines[0] - 1, 0) * _FINE] : starts[min((lines[-1] + 2) * _FINE, side)]]
         fine = np.asarray(Image.fromarray(logits).resize((side, side), Image.Resampling.BILINEAR))
@@ -88,3 +89,19 @@ def merge_views(views: Sequence[View], lifted: Sequence[list[tuple[np.ndarray, f
         merged.append(points[2 * votes >= shows[points][:, source[members]].sum(1)])
     best = np.array([quality[members].max() for members in groups])
     return Lifted(Masks.from_indices(merged, point_count), best, np.array([len(members) for members in groups]))
+
+
+def with_unseen(masks: Masks, views: Sequence[View], source: CloudView, reach: float) -> Masks:
+    """A point that no view shows, such as one of a noisy map's second skin, goes with the nearest that one does."""
+    seen = np.zeros(len(masks.labels), bool)
+    for view in views:
+        seen[view.points] = True
+    shown, hidden = np.flatnonzero(seen), source.valid[~seen[source.valid]]
+    if not len(hidden):
+        return masks
+    tree = KDTree(source.cloud.select(shown).xyz, balanced_tree=False, compact_nodes=False)
+    nearest = tree.query(source.cloud.select(hidden).xyz, distance_upper_bound=reach)[1]
+    proxy = np.where(seen, np.arange(len(seen)), -1)
+    proxy[hidden] = np.append(shown, -1)[nearest]
+    followers = Masks.from_labels(proxy, len(seen))
+    return Masks.from_indices([followers.union(masks[i]) for i in range(len(masks))], len(seen))

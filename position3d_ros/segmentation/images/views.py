@@ -16,10 +16,12 @@ from position3d_ros.geometry.camera import look_at
 from position3d_ros.geometry.neighbours import unit
 from position3d_ros.geometry.poses import pose_of
 from position3d_ros.segmentation.candidates import Candidates, CloudView, View
+from position3d_ros.segmentation.surface import GREY
 
 _SAMPLES, _TRIAL_POINTS, _MAX_RENDERED = 6000, 60_000, 2_000_000
 _SIZE, _TRIAL_SHRINK = (512, 384), 4  # pixels of a rendering; and how much smaller one is that only tests a pose
 _AIMS = 10
+_FILLED = 4  # pixels; farther into a hole, a rendering is grey
 _BACKGROUND_WEIGHT = 0.15  # of a point that geometry takes for no object
 
 
@@ -28,7 +30,7 @@ class ViewConfig:
     max_views: PositiveInt = 5
     min_gain: Probability = 0.05  # the share of a scene that a further view must add
     focal: PositiveFloat = 0.9  # of a rendering, over its width
-    spacings_away: PositiveFloat = 220.0  # how far a rendering's camera keeps from its aim, at most
+    spacings_away: PositiveFloat = 260.0  # how far a rendering's camera keeps from its aim, at most
 
 
 class _Sample(NamedTuple):
@@ -52,7 +54,7 @@ def choose_views(candidates: Candidates, config: ViewConfig) -> list[View]:
         seen, places = frame.project_visible(xyz)
         depths = (xyz[seen] - frame.pose[:3, 3]) @ frame.pose[:3, 2]
         rgb = np.asarray(whole_picture(frame.rgb))
-        views.append(View(rgb, frame.depth, source.valid[seen], places.astype(np.float32), depths.astype(np.float32)))
+        views.append(View(rgb, frame.depth, source.valid[seen], places.astype(np.float32), depths.astype(np.float32), frame))
     return [view for view in views if len(view.points)]
 
 
@@ -122,5 +124,7 @@ def _poses(candidates: Candidates, sample: _Sample, distance: float) -> list[np.
 
 
 def _smoothed(frame: PosedFrame) -> PosedFrame:
-    """The discs' own edges would pass for those of things."""
-    return replace(frame, rgb=ndimage.gaussian_filter(np.asarray(whole_picture(frame.rgb)), (0.7, 0.7, 0)))
+    """The discs' own edges would pass for those of things, and so would colours that are spread over a large hole."""
+    far = ndimage.distance_transform_edt(frame.depth == 0)[..., None] > _FILLED
+    picture = np.where(far, np.uint8(GREY), np.asarray(whole_picture(frame.rgb)))
+    return replace(frame, rgb=ndimage.gaussian_filter(picture, (0.9, 0.9, 0)))

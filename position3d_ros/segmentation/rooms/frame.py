@@ -7,6 +7,7 @@ from pydantic import PositiveFloat
 from scipy.spatial import KDTree
 
 from position3d_ros.cloud.point_cloud import PointCloud
+from position3d_ros.cloud.rendering import surface_spacing
 from position3d_ros.cloud.viewpoint import Viewpoint, view_overlap
 from position3d_ros.geometry.boxes import upright_box
 from position3d_ros.geometry.neighbours import unit
@@ -22,6 +23,8 @@ class RoomTestConfig:
 
     cell: PositiveFloat = 0.15  # m; area is counted in such cells
     min_area: PositiveFloat = 8.0  # square metres
+    furniture_area: PositiveFloat = 4.0  # square metres, from which a cloud may hold furniture
+    coarse_spacing: PositiveFloat = 0.02  # m, from which a cloud shows no small things
     one_way: float = 0.7  # the length of the mean direction to what one camera sees, at least
     sensor_range: PositiveFloat = 7.0  # m; from farther off, anything seems free of overlap
     max_view_overlap: float = 0.15  # of a single view
@@ -39,7 +42,7 @@ def is_room(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> 
     valid = np.flatnonzero(cloud.valid())
     chosen = np.random.default_rng(0).choice(valid, min(len(valid), _SAMPLES), replace=False)
     sample = viewpoint.relative(cloud.select(chosen).xyz)
-    if np.sum(np.bincount(voxelise(sample, config.cell)[0]) > 1) * config.cell**2 < config.min_area:
+    if _area(sample, config) < config.min_area:
         return False
     guessed = cloud.viewpoint is None and viewpoint.position.any()
     one_way = not guessed and np.linalg.norm(unit(angular_downsample(sample)).mean(0)) > config.one_way
@@ -51,6 +54,18 @@ def is_room(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> 
     close = np.linalg.norm(sample - np.median(sample, axis=0), axis=1) < config.close
     close |= one_way & (np.linalg.norm(sample, axis=1) < config.reach)
     return bool(spacing > config.fine_spacing or close.mean() < config.close_share)
+
+
+def scales_of(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> set[str]:
+    """A cloud is fine enough for the things on a table, or large enough for furniture, or both."""
+    points = cloud.select(cloud.valid()).xyz
+    sample = viewpoint.relative(points[np.random.default_rng(0).choice(len(points), _SAMPLES)])
+    fine, large = surface_spacing(points) < config.coarse_spacing, _area(sample, config) > config.furniture_area
+    return {kind for kind, holds in (("tabletop", fine), ("room", large)) if holds}
+
+
+def _area(sample: np.ndarray, config: RoomTestConfig) -> float:
+    return float(np.sum(np.bincount(voxelise(sample, config.cell)[0]) > 1) * config.cell**2)
 
 
 def _is_close_up(depth: np.ndarray, config: RoomTestConfig) -> bool:

@@ -88,7 +88,7 @@ class TabletopSegmenter:
         voxel_segment = np.append(segments.node_segment, -1)[voxel_node]
         voxel_segment, seen, resting = fit_boxes(surface, axes, voxel_segment, is_object(segments.roles), config.boxes)
         labels = source.per_point(voxel_segment[surface.point_voxel])
-        cut_off = labels[at_edge(cloud, viewpoint, valid, surface.xyz, surface.point_voxel)]
+        edge = at_edge(cloud, viewpoint, valid, surface.xyz, surface.point_voxel)
         candidates = Candidates(
             kind=self.kind,
             frame=ViewFrame(viewpoint.position, viewpoint.eye(axes), axes, room=False),
@@ -99,10 +99,11 @@ class TabletopSegmenter:
             roles=segments.roles,
             affinity=segments.affinity,
             remoteness=self._remoteness(graph, segments, up) * surface.scale,
-            truncated=np.isin(np.arange(count), cut_off),
+            truncated=np.isin(np.arange(count), labels[edge]),
             parents=np.full(count, -1),
             salient=segments.salient,
             overlooked=segments.overlooked,
+            edge=edge,
             view=source,
             surface=surface,
         )
