@@ -12,3 +12,4 @@ builtin_interfaces/Time last_seen
 sensor_msgs/PointCloud2 cloud      # empty unless the request set with_clouds
 string description                 # a phrase that singles it out, if it is listed or contends in an AMBIGUOUS answer
 string label                       # what it is, if it is listed
+uint32 parent                      # for a part, the id of the thing that it belongs to; otherwise 0

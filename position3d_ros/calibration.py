@@ -67,6 +67,52 @@ class RoomCalibration:
 
 
 @dataclass(frozen=True)
+class WholenessWeights:
+    """These give the logit that a candidate is just one whole thing. `training/wholeness.py` fits them."""
+
+    from_images: FiniteFloat = -1.72
+    from_tabletop: FiniteFloat = -0.1
+    from_room: FiniteFloat = -1.63
+    quality: FiniteFloat = 1.67  # the image segmenter's own
+    outline_agreement: FiniteFloat = 3.05  # an image mask's best IoU with another segmenter's candidate
+    segment_agreement: FiniteFloat = 3.34  # the same for a geometric segment
+    inside_another: FiniteFloat = -1.21
+    holds_another: FiniteFloat = 0.91
+    apparent_size: FiniteFloat = 2.58
+    points: FiniteFloat = 0.39
+    objectness: FiniteFloat = 1.85
+    affinity: FiniteFloat = -1.33  # to a neighbour
+    like_another: FiniteFloat = 2.67
+
+
+@dataclass(frozen=True)
+class ShortlistCalibration:
+    """These say which of the added candidates are cropped for a phrase, and how their two matches are joined."""
+
+    length: PositiveInt = 5
+    margin: PositiveFloat = 3.0  # logits below the most promising candidate
+    least_wholeness: FiniteFloat = -4.5  # a logit
+    pooled_share: Probability = 0.45  # of a match; the rest is the crop's
+    rendered_pooled_share: Probability = 0.2  # the same, where the views are renderings
+    rendered_bias: FiniteFloat = -1.0  # a logit against what was found in renderings
+    room_weight: FiniteFloat = 0.7  # these two bring it to the scale of a room's matches
+    room_bias: FiniteFloat = -0.5
+
+
+@dataclass(frozen=True)
+class ExtentCalibration:
+    """These choose among overlapping candidates. All but the weights are logits."""
+
+    scrap_penalty: FiniteFloat = 0.4  # the weight of a wholeness below zero in a match
+    size_weight: FiniteFloat = 0.3  # of the logarithm of a candidate's points
+    usual_match: FiniteFloat = 3.0
+    squeeze: Probability = 0.5  # the share of the best match's excess over that, by which all are lowered
+    margin: PositiveFloat = 2.5  # below the best match, within which a phrase fits a candidate
+    floor: FiniteFloat = -2.0  # below which it fits only the best
+    doubt_power: FiniteFloat = 0.0  # a score is multiplied by this power of the certainty of its extent
+
+
+@dataclass(frozen=True)
 class ReaderCalibration:
     """These say how sure the reader must be."""
 
@@ -94,3 +140,6 @@ class OpenCalibration(Calibration):
     crops: CropCalibration = CropCalibration()
     labels: LabelCalibration = LabelCalibration()
     rooms: RoomCalibration = RoomCalibration()
+    wholeness: WholenessWeights = WholenessWeights()
+    shortlist: ShortlistCalibration = ShortlistCalibration()
+    extents: ExtentCalibration = ExtentCalibration()

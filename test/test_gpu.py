@@ -19,7 +19,7 @@ from position3d_ros.cli.main import main
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.samples import generated_tabletop
 from position3d_ros.encoders.image_encoder import ImageTextEncoder
-from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE
+from position3d_ros.encoders.pretrained import ENCODERS, SIGLIP, UNPINNED_FILE
 from position3d_ros.evaluation.random_models import unselective_run, untrained_run, use_random_encoders
 from position3d_ros.geometry.voxels import overlap
 from position3d_ros.models import device_check
@@ -39,8 +39,7 @@ simulated_only = pytest.mark.skipif("simulated_gpu" not in sys.modules, reason="
 
 
 def has_real_encoders():
-    siglip = SIGLIP.local_folder()
-    return bool(siglip and MINILM.local_folder()) and not (siglip / UNPINNED_FILE).exists()
+    return all(encoder.local_folder() for encoder in ENCODERS) and not (SIGLIP.folder() / UNPINNED_FILE).exists()
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")
@@ -55,8 +54,8 @@ def test_all_this_on_a_simulated_gpu():
 @pytest.fixture(scope="module")
 def encoders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        if not (SIGLIP.local_folder() and MINILM.local_folder()):
-            for encoder in (SIGLIP, MINILM):
+        if not all(encoder.local_folder() for encoder in ENCODERS):
+            for encoder in ENCODERS:
                 patch.setenv(encoder.variable, "")
             use_random_encoders(tmp_path_factory.mktemp("encoders"), ["a photo of a", *SENTENCES])
         yield

@@ -91,3 +91,11 @@ class RoomCropSource(CropSource):
         around = first + np.flatnonzero(x & y & z)
         xyz, rgb = (surface.xyz.take(around, 0) - eye).astype(np.float32), surface.rgb.take(around, 0)
         return render_crop(self._operators, xyz, rgb, voxels[around], _UP, False, self._config)
+
+
+class PictureCropSource(RoomCropSource):
+    """A room's voxels are too coarse for its small things, so it crops the pictures that those were found in."""
+
+    def __init__(self, candidates: Candidates, config: CropConfig, operators: Operators) -> None:
+        super().__init__(candidates, config, operators)
+        self._keyframes = Keyframes([view.frame for view in candidates.pictures if view.frame], config)

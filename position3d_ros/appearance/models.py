@@ -1,17 +1,19 @@
 """An appearance model works out what the candidates of one kind of scene look like, so that phrases can be matched."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from position3d_ros.appearance.crop_sources import CropSource, RoomCropSource
+from position3d_ros.appearance.crop_sources import CropSource, PictureCropSource, RoomCropSource
 from position3d_ros.appearance.crops import CropConfig
 from position3d_ros.appearance.embeddings import Embeddings, embed
 from position3d_ros.appearance.matching import CropMatcher, LabelMatcher, Matcher, RoomMatcher, TwinMatcher
 from position3d_ros.appearance.scale import ScaleCheck
+from position3d_ros.appearance.shortlist import ShortlistMatcher
 from position3d_ros.calibration import OpenCalibration
 from position3d_ros.encoders.bundle import Encoders
 from position3d_ros.geometry.operators import operators_on
@@ -27,6 +29,7 @@ class Appearance:
     embeddings: Embeddings = field(default_factory=dict)
     scale: ScaleCheck | None = None
     sure_match: float | None = None  # if given, whatever a match falls short of it is taken off the score's logit
+    look: Callable[[list[str], np.ndarray], np.ndarray] | None = None  # if given, it matches more surely, and slowly
 
 
 class AppearanceModel(Protocol):
@@ -35,6 +38,25 @@ class AppearanceModel(Protocol):
     def describe(self, candidates: Candidates, known: Embeddings, calibration: OpenCalibration) -> Appearance:
         """`known` are the embeddings that still hold from an earlier scene."""
         ...
+
+
+def with_added(
+    lead: Appearance, candidates: Candidates, config: CropConfig, encoders: Encoders, calibration: OpenCalibration
+) -> Appearance:
+    """Extend the leading candidates' appearance to those that other segmenters have added."""
+    assert candidates.wholeness is not None
+    source = (PictureCropSource if candidates.kind == "room" else CropSource)(
+        candidates, config, operators_on(encoders.device)
+    )
+    matcher = ShortlistMatcher(candidates, lead.matcher, lead.embeddings, source.crop, encoders, calibration)
+    # A clump of several things is too large for whatever it looks like, so only whole things speak for the scale.
+    whole = np.flatnonzero(candidates.is_object & matcher.seen & (candidates.wholeness > 0))
+    judged = np.isin(
+        np.arange(len(candidates)), candidates.masks.distinct(whole[np.argsort(-candidates.wholeness[whole])])
+    )
+    lengths = candidates.layout.sizes.max(1)
+    scale = lead.scale and ScaleCheck(encoders.nouns, matcher.pooled, lengths, judged & (candidates.kind != "room"))
+    return replace(lead, matcher=matcher, scale=scale, look=matcher.look)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ def object_json(found: GroundedObject, described: bool = False) -> dict[str, Any
         "truncated": found.truncated,
         "description": found.description if described else "",
         "label": found.label,
+        "parent": object_json(found.parent) if found.parent else None,
     }
 
 

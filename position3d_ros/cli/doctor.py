@@ -11,7 +11,7 @@ from itertools import chain
 
 import torch
 
-from position3d_ros.encoders.pretrained import MINILM, SIGLIP
+from position3d_ros.encoders.pretrained import ENCODERS
 from position3d_ros.errors import EXTRAS, Position3DError, first_line
 from position3d_ros.grounder import Grounder
 from position3d_ros.models.runs import NAME
@@ -46,7 +46,7 @@ def _device() -> Iterator[Finding]:
 
 def _model(options: Namespace) -> Iterator[Finding]:
     try:
-        encoders = (SIGLIP, MINILM) if options.model == NAME else ()
+        encoders = ENCODERS if options.model == NAME else ()
         if missing := [encoder.name for encoder in encoders if not encoder.local_folder(thorough=True)]:
             yield "FAIL", "model", f"this machine lacks {' and '.join(missing)}: run `position3d download`"
             return

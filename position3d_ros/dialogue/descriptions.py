@@ -69,13 +69,18 @@ class Describer:
             self._answers[text] = (
                 result.objects[0].tokens if len(result.objects) == 1 and not result.destination else ()
             )
-        answer, sizes = np.array(self._answers[text], int), self._scene.masks.sizes.clip(1)
+        answer, masks = np.array(self._answers[text], int), self._scene.masks
+        if len(answer) and not masks.disjoint:  # it may be another extent of the same thing
+            points, meant = masks.union(answer), masks.union(tokens)
+            return 3 * len(np.intersect1d(points, meant, assume_unique=True)) > len(points) + len(meant)
+        sizes = masks.sizes.clip(1)
         if tokens[0] not in answer or sizes[answer].max() > sizes[tokens[0]]:
             return False
         return bool(2 * sizes[np.intersect1d(answer, tokens)].sum() > sizes[np.union1d(answer, tokens)].sum())
 
     def _proposals(self, inventory: Inventory, tokens: np.ndarray, name: str) -> Iterator[str]:
-        things = [tokens, *(own for own in self._things if not np.isin(own, tokens).any())]
+        same = self._scene.masks.covered(np.isin(np.arange(self._scene.token_count), tokens))
+        things = [tokens, *(own for own in self._things if not same[own].any())]
         if fits := bool(name) and _fits(inventory, name, things):
             yield from islice(_phrases(inventory, name, things), _NAME_TRIALS)
         ((label, _),) = everyday_labels(inventory, [tokens])

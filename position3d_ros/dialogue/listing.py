@@ -38,9 +38,9 @@ def list_objects(scene: Scene, inventory: Inventory, labels: Sequence[str] | Non
 
 
 def whole_things(candidates: Candidates) -> list[np.ndarray]:
-    """Return each whole object's tokens, the largest first. Supports, structures, parts and scraps are left out."""
+    """Return the tokens of each of the leading segmenter's objects, the largest first. Scraps are left out."""
     sizes, affinity = candidates.masks.sizes, candidates.affinity
-    sure = np.flatnonzero((candidates.layout.objectness > _SURE_OBJECT) & (candidates.parents < 0))
+    sure = np.flatnonzero(candidates.layout.objectness[: candidates.leading] > _SURE_OBJECT)
     order = sure[np.argsort(-sizes[sure], kind="stable")]
     owner = np.arange(len(candidates))
     for rank, piece in enumerate(order[1:], 1):

@@ -12,6 +12,7 @@ from position3d_ros.models.result import Status, decide
 from position3d_ros.models.scene import Scene
 
 _MAY_BE_EXCLUDED = 0.03  # a score; to take what was ruled out is worse than to leave out one thing too many
+_SAME_IOU = 0.4
 _KIND_MARGIN = 2.5  # logits below a noun's best match
 
 
@@ -30,12 +31,12 @@ def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarr
             for found in decide(scene, model.predict(scene, request.destination)).objects
             for token in found.tokens
         ]
-        allowed = allowed & ~np.isin(np.arange(len(allowed)), place)
+        allowed = allowed & ~scene.masks.covered(np.isin(np.arange(len(allowed)), place))
         prediction = _predict(model, scene, target, allowed) if place else prediction
     if request.excluded and allowed.any():
         excluded = np.any([_ruled_out(model, scene, phrase, prediction.name) for phrase in request.excluded], 0)
         if excluded.any():  # a stated number is of the whole group
-            prediction = replace(_predict(model, scene, target, allowed & ~excluded), count=0)
+            prediction = replace(_predict(model, scene, target, allowed & ~scene.masks.covered(excluded)), count=0)
     return replace(prediction, any_will_do=True, several=False, count=0) if request.intent is Intent.ANY else prediction
 
 
@@ -62,9 +63,14 @@ def of_one_kind(model: Model, scene: Scene, name: str) -> np.ndarray:
     """Which tokens [S] the noun at the end of a name fits, whatever its adjectives say. No name fits all objects."""
     inventory = model.inventory(scene)
     if inventory is None or not name:
-        return scene.is_object.copy()
+        return scene.is_object & (
+            np.arange(scene.token_count) < (inventory.candidates.leading if inventory else np.inf)
+        )
     (matches,) = inventory.match([head_noun(name)])
-    return matches > max(matches.max() - _KIND_MARGIN, inventory.present)
+    fitting = np.flatnonzero(matches > max(matches.max() - _KIND_MARGIN, inventory.present))
+    if (wholeness := inventory.candidates.wholeness) is not None:
+        fitting = scene.masks.distinct(fitting[np.argsort(-(matches + wholeness)[fitting])])
+    return np.isin(np.arange(scene.token_count), fitting)
 
 
 def _predict(model: Model, scene: Scene, text: str, among: np.ndarray) -> Prediction:
@@ -92,5 +98,5 @@ def _inside(model: Model, scene: Scene, container: str) -> np.ndarray:
     # A tall thing stands out of a tray, so its bottom is what counts.
     bottoms = np.array([own.center - scene.up * own.size[2] / 2 for own in boxes])
     inside = Volume(Box(box.center, box.size * [1, 1, 2], box.rotation)).contains(bottoms)
-    inside[list(found[0].tokens)] = False
-    return inside
+    itself = np.isin(np.arange(len(inside)), found[0].tokens)
+    return inside & ~itself & ~(scene.masks.ious[itself] > _SAME_IOU).any(0)

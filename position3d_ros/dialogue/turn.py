@@ -116,7 +116,7 @@ class Turn:
             # "Yes" does not say which of two, so it only leads to a question about the first.
             return self._decided(self._stated([tokens], 1.0 if context.suggested else _UNSURE), context)
         rejected = (context.suggested,) if context.suggested else context.peers[:1] if context.open else context.chosen
-        others = self._peers & ~self._mask([self._locate(referent) for referent in rejected])
+        others = self._peers & ~self._around([self._locate(referent) for referent in rejected])
         remaining = [own for own in self._peer_things() if others[own].any()]
         if not remaining or (intent is Intent.NO and context.open and not context.suggested):
             return replace(self._nothing("no other object fits; describe it another way"), context=Context())
@@ -146,7 +146,7 @@ class Turn:
         target = replace(target, context=replace(target.context, request=standing))
         if not target.objects:
             return target
-        others = ~self._mask([np.array(found.tokens) for found in target.objects])
+        others = ~self._around([np.array(found.tokens) for found in target.objects])
         prediction = predict_target(self._model, self._scene, Request(Intent.GET, request.destination), others)
         try:
             place = self._decided(replace(prediction, several=False, count=0), Context(standing, prediction.name))
@@ -238,7 +238,7 @@ class Turn:
 
     def _peer_things(self) -> list[np.ndarray]:
         known = [tokens for tokens in self._located_peers if tokens is not None]
-        return [*known, *np.flatnonzero(self._peers & ~self._mask(known))[:, None]]
+        return [*known, *np.flatnonzero(self._peers & ~self._around(known))[:, None]]
 
     def _locate(self, referent: Referent) -> np.ndarray | None:
         return np.array(referent.tokens) if referent.scene == self._scene.serial else self._ids.locate(referent)
@@ -251,6 +251,10 @@ class Turn:
         for tokens in things:
             mask[tokens if tokens is not None else []] = True
         return mask
+
+    def _around(self, things: Sequence[np.ndarray | None]) -> np.ndarray:
+        """Which tokens [S] are these things, their parts, or other extents of them."""
+        return self._scene.masks.covered(self._mask(things))
 
     @property
     def _shape(self) -> tuple[int, ...]:

@@ -231,7 +231,9 @@ SAM = Pretrained(
     "de431c4043854a71d8101e17995dfe596bf101a5",
     {
         "config.json": Checksum("860aff9751b139d83a4ad7df1e5535416fded533e0ead02625edbefcb9953cce", "59f62d011e19e7da"),
-        "model.safetensors": Checksum("48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7", "619527893b276991"),
+        "model.safetensors": Checksum(
+            "48c14467e5cf9e51870511feb72c89688e82dd74523142c0538b663e193ac2a7", "619527893b276991"
+        ),
     },
 )
 ENCODERS = (SIGLIP, MINILM, SAM)

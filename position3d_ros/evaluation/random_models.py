@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from transformers import BertConfig, BertModel, BertTokenizer, SiglipConfig, SiglipModel
+from transformers import BertConfig, BertModel, BertTokenizer, Sam2Config, Sam2Model, SiglipConfig, SiglipModel
 
 from position3d_ros.calibration import Calibration, OpenCalibration, ReaderCalibration
-from position3d_ros.encoders.pretrained import MINILM, SIGLIP, UNPINNED_FILE, loading
+from position3d_ros.encoders.pretrained import ENCODERS, MINILM, SAM, SIGLIP, UNPINNED_FILE, loading
 from position3d_ros.models.loading import PAPERS
 from position3d_ros.models.runs import SHIPPED_FOLDER, read_calibration, read_run, write_run
 from position3d_ros.models.voxel.model import NETWORK_FILE
@@ -27,6 +27,9 @@ def use_random_encoders(folder: Path, sentences: Iterable[str]) -> None:
     torch.manual_seed(0)
     for encoder, model in ((SIGLIP, SiglipModel(SiglipConfig())), (MINILM, BertModel(BertConfig(**_MINILM_SHAPE)))):
         _save(model, folder / encoder.variable, sentences)
+    with loading(folder):
+        Sam2Model(Sam2Config()).save_pretrained(folder / SAM.variable)
+    for encoder in ENCODERS:
         (folder / encoder.variable / UNPINNED_FILE).touch()
         os.environ[encoder.variable] = str(folder / encoder.variable)
 

@@ -9,6 +9,8 @@ from scipy.sparse import csr_array
 
 from position3d_ros.geometry.voxels import sort_by_group
 
+_CONFLICT = 0.3  # the share of a mask that lies in another
+
 
 @dataclass(frozen=True, eq=False)
 class Masks:
@@ -16,7 +18,7 @@ class Masks:
 
     indices: np.ndarray  # those of all the masks, one after another
     starts: np.ndarray  # [S + 1], of each mask in `indices`
-    labels: np.ndarray  # [N], the largest mask that holds each point; -1 where there is none
+    labels: np.ndarray  # [N], each point's mask, or -1: by default the largest that holds it
 
     @classmethod
     def from_labels(cls, labels: np.ndarray, count: int) -> "Masks":
@@ -54,6 +56,34 @@ class Masks:
     def shared_with(self, others: "Masks") -> np.ndarray:
         """How many points [S, T] each mask shares with each of the others."""
         return (self._matrix.astype(np.int32) @ others._matrix.astype(np.int32).T).toarray().astype(np.int64)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """The share [S, S] of each row's mask that lies in each column's."""
+        return self.intersections / self.sizes.clip(1)[:, None]
+
+    @cached_property
+    def ious(self) -> np.ndarray:
+        return self.intersections / (self.sizes[:, None] + self.sizes - self.intersections).clip(1)
+
+    @cached_property
+    def conflicts(self) -> np.ndarray:
+        """Which pairs [S, S] overlap too much to be two things."""
+        return np.maximum(self.shares, self.shares.T) > _CONFLICT
+
+    def distinct(self, order: np.ndarray) -> np.ndarray:
+        """Those of these masks that are in conflict with no earlier one that is kept."""
+        if self.disjoint:
+            return order
+        kept: list[int] = []
+        for i in order.tolist():
+            if not self.conflicts[i, kept].any():
+                kept.append(i)
+        return np.array(kept, np.int64)
+
+    def covered(self, chosen: np.ndarray) -> np.ndarray:
+        """Widen `chosen` [S] to the masks that lie much within one of those: its parts, and its other extents."""
+        return chosen if self.disjoint else chosen | (self.shares[:, chosen] > _CONFLICT).any(1)
 
     def union(self, masks: np.ndarray) -> np.ndarray:
         """The ascending indices of the points that any of these masks holds."""

@@ -51,6 +51,7 @@ class GroundedObject:
     last_seen: float | None = None  # s; only a Watch knows it
     label: str = ""  # what it is, from `list_objects`
     tokens: tuple[int, ...] = ()  # that it is made of
+    parent: "GroundedObject | None" = None  # for a part, the thing that it belongs to
     lazy_description: LazyText = field(default_factory=LazyText, repr=False)
 
     @property
@@ -190,6 +191,8 @@ def describe(scene: Scene, score: float, tokens: np.ndarray) -> GroundedObject:
     )
     box = scene.box(tokens, points)
     centroid = np.full(len(points), 1 / len(points)) @ points if len(points) else box.center
+    whole = -1 if scene.parents is None or len(tokens) > 1 else scene.parents[main]
+    parent, truncated = describe(scene, score, np.array([whole])) if whole >= 0 else None, scene.truncated[tokens].any()
     return GroundedObject(
-        main, score, indices, centroid, box, bool(scene.truncated[tokens].any()), tokens=tuple(tokens.tolist())
+        main, score, indices, centroid, box, bool(truncated), tokens=tuple(tokens.tolist()), parent=parent
     )

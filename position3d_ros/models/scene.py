@@ -35,6 +35,7 @@ class Scene(Generic[Encoding]):
     timings: dict[str, float] = field(default_factory=dict)  # seconds, by stage
     embeddings: Embeddings = field(default_factory=dict)  # which a later scene may reuse
     serial: int = field(default_factory=lambda: uuid4().int)  # scenes that share it have the same tokens
+    parents: np.ndarray | None = None  # [S], the token that each is a part of, or -1
 
     @property
     def viewpoint(self) -> np.ndarray:
@@ -55,7 +56,7 @@ class Scene(Generic[Encoding]):
 
     @property
     def point_tokens(self) -> np.ndarray:
-        """The largest token that holds each point [N], or -1."""
+        """The token of each point [N], or -1. Where tokens overlap, it is that of the leading segmenter."""
         return self.masks.labels
 
     def surroundings(self, indices: np.ndarray, box: Box) -> PointCloud:

@@ -72,4 +72,5 @@ def object_message(found: GroundedObject, pose: np.ndarray, header: Header) -> O
         truncated=found.truncated,
         last_seen=last_seen,
         label=found.label,
+        parent=found.parent.id if found.parent else 0,
     )

@@ -69,6 +69,15 @@ class View(NamedTuple):
     places: np.ndarray  # [K, 2], across and down, each from 0 to 1
     depths: np.ndarray  # [K], metres
     frame: PosedFrame | None = None  # unless it is the cloud's own photograph
+    rendered: bool = False
+
+
+class Evidence(NamedTuple):
+    """This is what several segmenters say of S candidates."""
+
+    source: np.ndarray  # [S], the kind of segmenter that proposed each
+    quality: np.ndarray  # [S], from 0 to 1: how sure the image segmenter is of it, or 0
+    agreement: np.ndarray  # [S], its best IoU with a candidate of another segmenter
 
 
 class ViewFrame(NamedTuple):
@@ -84,7 +93,7 @@ class ViewFrame(NamedTuple):
 class Candidates:
     """These are S candidates, in the cloud's frame. They may overlap, and one may be a part of another."""
 
-    kind: str  # of the scene: "tabletop", "room" or "boxes"
+    kind: str  # of the scene: "tabletop", "room" or "boxes"; or "images" until an image segmenter's are merged
     frame: ViewFrame
     masks: Masks  # a detector's boxes have no points
     visible_boxes: list[Box]  # around what is seen
@@ -97,10 +106,9 @@ class Candidates:
     parents: np.ndarray  # [S], the candidate that each is a part of, or -1
     salient: int  # how many come first and are weighed for any sentence; the others are small, far or among very many
     overlooked: int = 0  # objects that were left out, since there are too many
-    quality: np.ndarray | None = None  # [S], from 0 to 1: how sure its segmenter is of each extent
-    agreement: np.ndarray | None = None  # [S], its best IoU with a candidate of another segmenter
-    source: np.ndarray | None = None
-    leading: int | None = None  # if other segmenters added some: how many come first, and are the leading one's
+    added: int = 0  # how many come last, and are of other segmenters than the leading one
+    evidence: Evidence | None = None
+    wholeness: np.ndarray | None = None  # [S], if any were added: the logit that each is just one whole thing
     edge: np.ndarray | None = None  # [N]: the points that reach the edge of the view
     pictures: Sequence[View] = ()  # that an image segmenter has looked at
     view: CloudView | None = None  # that they were found in
@@ -110,6 +118,11 @@ class Candidates:
 
     def __len__(self) -> int:
         return len(self.masks)
+
+    @property
+    def leading(self) -> int:
+        """How many come first and are the leading segmenter's. Those do not overlap."""
+        return len(self) - self.added
 
     @property
     def is_object(self) -> np.ndarray:

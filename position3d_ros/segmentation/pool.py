@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import PositiveFloat
 from scipy.spatial.distance import cdist
 
-from position3d_ros.calibration import Cuts, Probability
+from position3d_ros.calibration import Cuts, OpenCalibration, Probability
 from position3d_ros.errors import ModelError
 from position3d_ros.geometry.masks import Masks
-from position3d_ros.segmentation.candidates import Candidates, CloudView, Segmenter, is_object
+from position3d_ros.segmentation.candidates import Candidates, CloudView, Evidence, Segmenter
 from position3d_ros.segmentation.detections import Detections
 from position3d_ros.segmentation.images.segmenter import ImageSegmenter
 from position3d_ros.segmentation.rooms.frame import RoomTestConfig, is_room, scales_of
+from position3d_ros.segmentation.wholeness import find_parents, wholeness
 from position3d_ros.stopwatch import Stopwatch
 
 _ARRAYS, _LISTS = ("colours", "roles", "truncated"), ("visible_boxes", "boxes")
@@ -24,40 +26,46 @@ class PoolConfig:
     name: Literal["pool"] = "pool"
     room_test: RoomTestConfig = RoomTestConfig()
     duplicate_iou: Probability = 0.9  # a candidate with more IoU than this with an earlier one is dropped
-    part_share: Probability = 0.9  # a candidate with more than this share of its points in a larger one is its part
-    all_scales: bool = True  # whether the segmenter of the other scale adds its objects, in a scene that has both
+    table_range: PositiveFloat = 1.5  # m, within which most things are in a view of one table
 
 
 class CandidatePool:
+    """One geometric segmenter leads. It is quick, sets the scene's frame, and gives the things that are tracked."""
+
     def __init__(
         self, config: PoolConfig, segmenters: Sequence[Segmenter[Any]], images: ImageSegmenter | None = None
     ) -> None:
-        self.config, self.segmenters, self.images = config, segmenters, images
+        self.config, self.images = config, images
+        self.segmenters = {segmenter.kind: segmenter for segmenter in segmenters}
+        if len(self.segmenters) < len(segmenters):
+            raise ModelError("the run's run.json names two segmenters for one kind of scene")
 
-    def lead(self, source: CloudView | Detections, cuts: Cuts, stopwatch: Stopwatch, kind: str = "") -> Candidates:
-        """The first segmenter that suits the scene sets its frame. Without `kind`, that is judged from the source."""
+    def propose(self, source: CloudView | Detections, cuts: Cuts, stopwatch: Stopwatch, kind: str = "") -> Candidates:
+        """Return the leading segmenter's candidates. Without `kind`, the kind of scene is judged from the source."""
         kind = kind or self._kind_of(source)
-        for segmenter in self.segmenters:
-            if segmenter.kind == kind:
-                return segmenter.segment(source, cuts, stopwatch)
-        raise ModelError(f"the run's run.json names no segmenter for a scene of the kind {kind!r}")
+        if kind not in self.segmenters:
+            raise ModelError(f"the run's run.json names no segmenter for a scene of the kind {kind!r}")
+        return self.segmenters[kind].segment(source, cuts, stopwatch)
 
-    def widened(self, lead: Candidates, cuts: Cuts, stopwatch: Stopwatch) -> Candidates:
-        """Add what the other segmenters find."""
-        if lead.view is None:
+    def widen(self, lead: Candidates, calibration: OpenCalibration, stopwatch: Stopwatch) -> Candidates:
+        """Add the candidates of the other scale and of the image segmenter. Without pictures to name them, add none."""
+        if not self.images or not lead.view or lead.view.cloud.rgb is None:
             return lead
         (cloud, viewpoint, valid), up = lead.view, lead.frame.axes[2]
+        scales = scales_of(cloud, viewpoint, self.config.room_test)
+        if "tabletop" not in scales or not (outlined := self.images.segment(lead, stopwatch)):
+            return lead
         level = CloudView(cloud.replaced(up=up), replace(viewpoint, up=up), valid)
-        kinds = {lead.kind}
-        if self.config.all_scales:
-            kinds |= scales_of(cloud, viewpoint, self.config.room_test)
-        others = [own for own in self.segmenters if own.kind in kinds]
-        others.remove(next(own for own in others if own.kind == lead.kind))
-        proposals = [own.segment(level, cuts, Stopwatch()) for own in others]
-        stopwatch.lap("other scales")
-        if self.images and (outlined := self.images.segment(lead, stopwatch)):
-            proposals.insert(0, outlined)
-        merged = merge(lead, proposals, self.config) if proposals else lead
+        kinds = sorted(scales & self.segmenters.keys() - {lead.kind})
+        others = [self.propose(level, calibration.cuts, Stopwatch(), kind) for kind in kinds]
+        stopwatch.lap("other scale")
+        merged = merge(lead, [outlined, *others], self.config)
+        whole = wholeness(merged, calibration.wholeness)
+        # A view of a room has no one table, and what is off the largest is as likely to be meant.
+        close = np.median(np.linalg.norm(lead.layout.centres[: lead.salient], axis=1)) < self.config.table_range
+        merged = replace(
+            merged, wholeness=whole, parents=find_parents(merged, whole), remoteness=merged.remoteness * close
+        )
         stopwatch.lap("merging")
         return merged
 
@@ -68,38 +76,31 @@ class CandidatePool:
 
 
 def merge(lead: Candidates, others: Sequence[Candidates], config: PoolConfig) -> Candidates:
-    """The leading candidates keep their places. Of the others, those are added that are objects and no duplicates."""
-    proposals, first = [lead, *others], len(lead)
-    masks = Masks.from_indices([own.masks[i] for own in proposals for i in range(len(own))], len(lead.masks.labels))
-    rows = {name: np.concatenate([getattr(own, name) for own in proposals]) for name in _ARRAYS}
-    shared, sizes = masks.intersections, masks.sizes
-    iou = shared / (sizes[:, None] + sizes - shared).clip(1)
-    source = np.repeat(np.arange(len(proposals)), [len(own) for own in proposals])
+    """The leading candidates keep their places and labels. The others' objects follow, less duplicates."""
+    proposals, first, labels = [lead, *others], len(lead), lead.masks.labels
+    masks = Masks.from_indices([own.masks[i] for own in proposals for i in range(len(own))], len(labels))
     kept = list(range(first))
-    for i in range(first, len(masks)):
-        if is_object(rows["roles"][[i]])[0] and iou[i, kept].max(initial=0) <= config.duplicate_iou:
+    for i in (first + np.flatnonzero(np.concatenate([own.is_object for own in others]))).tolist():
+        if masks.ious[i, kept].max() <= config.duplicate_iou:
             kept.append(i)
 
-    quality = np.concatenate([np.full(len(own), np.nan) if own.quality is None else own.quality for own in proposals])
-    agreement = np.where(source[:, None] != source, iou, 0).max(1)
-    shared, sizes = shared[np.ix_(kept, kept)], sizes[kept]
-    holds = (shared > config.part_share * sizes[:, None]) & (sizes > sizes[:, None])
-    boxes = {name: [box for own in proposals for box in getattr(own, name)] for name in _LISTS}
-    centres = np.array([boxes["visible_boxes"][i].center for i in kept])
-    # What the leading segmenter alone knows is taken from its candidate that shares most, or else is nearest.
-    host = np.where(shared[:, :first].any(1), shared[:, :first].argmax(1), cdist(centres, centres[:first]).argmin(1))
+    source = np.repeat([own.kind for own in proposals], [len(own) for own in proposals])
+    quality = np.concatenate([own.evidence.quality if own.evidence else np.zeros(len(own)) for own in proposals])
+    agreement = np.where(source[:, None] != source, masks.ious, 0).max(1)
+    rows: dict[str, Any] = {name: [row for own in proposals for row in getattr(own, name)] for name in _ARRAYS + _LISTS}
+    rows = {name: (np.array if name in _ARRAYS else list)([values[i] for i in kept]) for name, values in rows.items()}
+    # What only the leading segmenter knows is taken from its candidate that shares most, or else is nearest.
+    shared, centres = masks.intersections[kept, :first], [box.center for box in rows["visible_boxes"]]
+    host = np.where(shared.any(1), shared.argmax(1), cdist(centres, centres[:first]).argmin(1))
     return replace(
         lead,
-        masks=replace(Masks.from_indices([masks[i] for i in kept], len(masks.labels)), labels=lead.masks.labels),
+        masks=replace(Masks.from_indices([masks[i] for i in kept], len(labels)), labels=labels),
         affinity=np.pad(lead.affinity, (0, len(kept) - first)),
         remoteness=lead.remoteness[host],
-        semantics=None if lead.semantics is None else lead.semantics[host],
-        parents=np.where(holds.any(1), np.where(holds, sizes, np.inf).argmin(1), -1),
-        quality=quality[kept],
-        agreement=agreement[kept],
-        source=np.array([own.kind for own in proposals])[source[kept]],
-        leading=first,
+        semantics=None,
+        parents=np.full(len(kept), -1),
+        added=len(kept) - first,
+        evidence=Evidence(source[kept], quality[kept], agreement[kept]),
         pictures=[view for own in others for view in own.pictures],
-        **{name: values[kept] for name, values in rows.items()},
-        **{name: [values[i] for i in kept] for name, values in boxes.items()},
+        **rows,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.fusion.voxel_map import MAX_OBJECT_AGE, FusedMap, checked_observer
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.errors import CloudError, StaleError
+from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.poses import moved
 from position3d_ros.geometry.voxels import group_members
 from position3d_ros.grounder import Grounder, warm_up_cloud
@@ -21,11 +22,14 @@ from position3d_ros.models.scene import Scene
 from position3d_ros.tracking.change import Snapshot, unchanged_embeddings
 from position3d_ros.tracking.identities import Tracker
 from position3d_ros.tracking.patching import patched
+from position3d_ros.tracking.pins import Pin
 from position3d_ros.tracking.registration import LARGE, SAMPLES, ObjectSample
 from position3d_ros.tracking.signature import Difference
 
 _SAME_PART = 0.03  # m; a part that keeps its distance from the rest, to within this, has moved with it
-_MAX_ASSEMBLIES = 100
+_MAX_ASSEMBLIES, _MAX_PINS = 100, 100
+_SAME_OBJECT = 0.5  # an IoU
+_SAME_EXTENT, _WHOLE_PART = 0.7, 0.8  # the IoU of an answer with the things that it holds this share of
 
 
 @dataclass(eq=False)
@@ -39,6 +43,12 @@ class _KeptScene:
     labels: dict[int, int] = field(default_factory=dict)  # by id
     sizes: dict[int, int] = field(default_factory=dict)  # in points, by label
     strays: dict[int, int] = field(default_factory=dict)  # the ids of objects that are no thing, by their own
+    pinned: dict[int, GroundedObject | None] = field(default_factory=dict)  # by id, once a pin has been looked for
+
+    @cached_property
+    def own_tokens(self) -> set[int]:
+        """These are the tokens that the things are made of. Other segmenters add more, which overlap them."""
+        return set(np.flatnonzero(np.bincount(self.scene.point_tokens + 1)[1:]).tolist())
 
 
 class Watch:
@@ -61,6 +71,7 @@ class Watch:
         self._map: FusedMap | None = None
         self._stamp, self._bounds = 0.0, Bounds()
         self._assemblies: dict[int, dict[int, float]] = {}  # by id: the ids of its other parts, and their distances
+        self._pins: dict[int, Pin] = {}  # by id, the newest last
         self._tracker.reset()
 
     def warm_up(self) -> None:
@@ -133,7 +144,12 @@ class Watch:
     def locate(self, referent: Referent) -> np.ndarray | None:
         """Return the tokens that an object of an earlier answer has now, or None if it is not in view."""
         found = self.find(referent.id) if referent.lasting else None
-        return None if found is None else np.array(found.tokens)
+        if found is None or found.tokens:
+            return None if found is None else np.array(found.tokens)
+        masks = self.scene.masks
+        shared = masks.shared_with(Masks.from_indices([found.indices], len(masks.labels)))[:, 0]
+        ious = shared / (masks.sizes + len(found.indices) - shared)
+        return ious.argmax(keepdims=True) if ious.max() > _SAME_OBJECT else None
 
     def name(self, result: Result) -> Result:
         """Give the objects of an answer on this scene their lasting ids."""
@@ -153,6 +169,8 @@ class Watch:
     def find(self, id: int) -> GroundedObject | None:
         """The object with this id as it is now, with a score of 1; None if it is hidden or not in the scene."""
         kept = self._current
+        if pinned := self._pinned(id):
+            return self._vouched(replace(pinned, score=1.0), id)
         if id not in kept.things or self._tracker.is_hidden(id):
             return None
         parts = self._assemblies.get(id, {})
@@ -165,11 +183,11 @@ class Watch:
 
     def remembers(self, id: int) -> bool:
         """Whether the object is in the scene, or may only be hidden or out of view."""
-        return self._tracker.remembers(id)
+        return self._tracker.remembers(id) or bool(self._kept and self._pinned(id))
 
     def is_gone(self, id: int) -> bool:
         """Whether the object's place has been seen without it, and it has not been found elsewhere."""
-        return self._tracker.is_gone(id) and id not in self._current.strays.values()
+        return self._tracker.is_gone(id) and id not in self._current.strays.values() and not self._pinned(id)
 
     def _identify(self, scene: Scene, cloud: PointCloud, frames: list[PosedFrame], pose: np.ndarray) -> _KeptScene:
         instances, sensor = self.grounder.instances(scene), scene.frame.sensor
@@ -189,26 +207,54 @@ class Watch:
 
     def _named(self, groups: list[list[GroundedObject]], anchors: list[GroundedObject]) -> list[list[GroundedObject]]:
         """The groups and then the anchors, with lasting ids. No two candidates share one."""
-        kept, used = self._current, set()
+        kept = self._current
+        used: set[int] = set()
         ids = {label: id for id, label in kept.labels.items()}
 
         def with_id(found: GroundedObject, candidate: bool) -> GroundedObject:
+            found = replace(found, parent=found.parent and with_id(found.parent, False))
             labels, counts = np.unique(kept.instances[found.indices], return_counts=True)
-            main = ids.get(labels[counts.argmax()])
+            main, sizes = ids.get(labels[counts.argmax()]), np.array([kept.sizes.get(own, np.inf) for own in labels])
+            held = counts == sizes  # a mask that only spills over onto a thing does not make that a part
+            if added := any(token not in kept.own_tokens for token in found.tokens):
+                held = counts > _WHOLE_PART * sizes
+                shared = counts[held].sum()
+                same = held[counts.argmax()] and shared > _SAME_EXTENT * (counts.sum() + sizes[held].sum() - shared)
+                main = main if same else None
             if main is None or (candidate and main in used):
-                return self._vouched(found, kept.strays.setdefault(found.id, self._tracker.new_id()))
-            if candidate:  # a mask that only spills over onto a thing does not make that a part
-                parts = [
-                    ids[label] for label, count in zip(labels, counts, strict=True) if count == kept.sizes.get(label)
-                ]
+                if found.id not in kept.strays:
+                    kept.strays[found.id] = (added and self._pinned_as(found, used)) or self._tracker.new_id()
+                main = kept.strays[found.id]
+            elif candidate:
+                parts = [ids[label] for label in labels[held]]
                 self._assemblies.pop(main, None)
                 self._assemblies[main] = {part: self._apart(main, part) for part in parts if part != main}
+            if candidate:
+                self._pins.pop(main, None)
+                if added:
+                    self._pins[main], kept.pinned[main] = Pin.of(found, kept.cloud, kept.snapshot.pose), found
             used.add(main)
             return self._vouched(found, main)
 
         named = [[with_id(found, True) for found in group] for group in groups]
         self._assemblies = dict(list(self._assemblies.items())[-_MAX_ASSEMBLIES:])
+        self._pins = dict(list(self._pins.items())[-_MAX_PINS:])
         return [*named, [with_id(found, False) for found in anchors]]
+
+    def _pinned(self, id: int) -> GroundedObject | None:
+        kept = self._current
+        if id in self._pins and id not in kept.pinned:
+            kept.pinned[id] = self._pins[id].find_in(kept.cloud, kept.snapshot.pose)
+        return kept.pinned[id] if id in self._pins else None
+
+    def _pinned_as(self, found: GroundedObject, used: set[int]) -> int | None:
+        """The id under which these points were pinned in an earlier scene."""
+        for id in self._pins.keys() - used - self._current.things.keys():
+            if pinned := self._pinned(id):
+                shared = len(np.intersect1d(pinned.indices, found.indices, assume_unique=True))
+                if shared > _SAME_OBJECT * (len(pinned.indices) + len(found.indices) - shared):
+                    return id
+        return None
 
     def _apart(self, first: int, second: int) -> float:
         things = self._current.things

@@ -70,13 +70,12 @@ def hub(tmp_path, monkeypatch):
 
 @pytest.fixture
 def encoder(hub, tmp_path, monkeypatch):
-    """`position3d download` takes it for both encoders."""
+    """`position3d download` takes it for all the encoders."""
     monkeypatch.setattr(checksums, "_BLOCK", 16)
     for name, data in FILES.items():
         (tmp_path / name).write_bytes(data)
     encoder = Pretrained("some/encoder", "SOME_ENCODER", PINNED, {name: Checksum.of(tmp_path / name) for name in FILES})
-    for name in ("SIGLIP", "MINILM"):
-        monkeypatch.setattr(download, name, encoder)
+    monkeypatch.setattr(download, "ENCODERS", [encoder])
     monkeypatch.setattr(download, "Grounder", lambda device: None)
     monkeypatch.setattr(download, "Watch", lambda _: SimpleNamespace(warm_up=encoder.folder))
     return encoder

@@ -14,13 +14,14 @@ from scipy.special import expit
 from torch import Tensor
 
 from position3d_ros.appearance.models import Appearance
-from position3d_ros.calibration import Probability, StatusThresholds
+from position3d_ros.calibration import ExtentCalibration, Probability, StatusThresholds
 from position3d_ros.encoders.bundle import Encoders
 from position3d_ros.encoders.text_encoder import PIECE_STEP, Pieces
 from position3d_ros.language.phrases import Span, fill_channels, mark_words, read_spans
 from position3d_ros.language.spelling import Speller
 from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.open.anchors import find_anchors, resolve_place, restricted, shortlist, weakest_anchor
+from position3d_ros.models.open.extents import settle_extents
 from position3d_ros.models.open.features import LayoutFeatures, layout_features, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.position3d.explanation import layer_maps
@@ -73,8 +74,8 @@ class _Output(NamedTuple):
 
 
 class Position3DDecoder:
-    def __init__(self, config: DecoderConfig, folder: Path, encoders: Encoders) -> None:
-        self.config, self.encoders, self.device = config, encoders, encoders.device
+    def __init__(self, config: DecoderConfig, folder: Path, encoders: Encoders, extents: ExtentCalibration) -> None:
+        self.config, self.encoders, self.device, self.extents = config, encoders, encoders.device, extents
         self.network = load_network(folder / config.checkpoint, OpenNetwork, OpenConfig).to(self.device)
         self.speller = Speller(encoders.familiar_words, encoders.image.knows)
         self._read, self._decode = CudaGraph(self._tagged), CudaGraph(self._decoded)
@@ -98,13 +99,18 @@ class Position3DDecoder:
         text = self.speller(text, frozenset(re.findall("[a-z]+", " ".join(candidates.labels or ()).lower())))
         words, spans, offsets = self._tag(text)
         phrases = [text[span.start : span.end] for span in spans]
-        matches = appearance.matcher.match(phrases) if phrases else np.zeros((0, len(candidates)))
+        matches = _match(appearance, phrases, among)
         spans = [resolve_place(span, row, layout, config.place_share) for span, row in zip(spans, matches, strict=True)]
         is_target = np.array([span.role == "target" for span in spans], bool)
         matches[is_target] = restricted(matches[is_target], among)
-        chosen = shortlist(spans, matches, candidates.salient, config.shortlist_margin)
-        chosen = chosen if among[chosen].any() else np.union1d(chosen, np.flatnonzero(among))
-        tokens = features if len(chosen) == candidates.salient else self._tokens(layout.take(chosen))
+        chosen = shortlist(spans, matches[:, : candidates.leading], candidates.salient, config.shortlist_margin)
+        certainty = np.ones(len(candidates))
+        if candidates.added:
+            chosen, matches, certainty = settle_extents(spans, matches, candidates, chosen, among, self.extents)
+        chosen = chosen if among[chosen].any() else np.union1d(chosen, candidates.masks.distinct(np.flatnonzero(among)))
+        tokens = (
+            features if np.array_equal(chosen, np.arange(candidates.salient)) else self._tokens(layout.take(chosen))
+        )
         arrays = (mark_words(spans, offsets)[1], *fill_channels(spans, matches[:, chosen]), among[chosen])
         marks, channels, used, allowed = (torch.from_numpy(values)[None].to(self.device) for values in arrays)
         inputs = (
@@ -130,7 +136,7 @@ class Position3DDecoder:
         if len(named) and appearance.sure_match is not None:
             # The network goes by which thing fits a name best. Only the size of the match tells a look-alike from it.
             logits = logits + np.minimum(np.where(masks > 0.5, named.max(0), -np.inf).max(1) - appearance.sure_match, 0)
-        confidence = expit(logits)
+        confidence = expit(logits) * certainty[chosen[seeds[real]]] ** self.extents.doubt_power
         seed = int(seeds[real][confidence.argmax()])
         best, count = int(chosen[seed]), int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
         length = layout.sizes[best].max() if confidence.max() >= thresholds.fits else 0
@@ -198,6 +204,12 @@ class Position3DDecoder:
         origin, unit, _ = working_frame(candidates.layout.take(chosen))
         maps = layer_maps(decoded.layers, query, lambda place: (origin + place * unit) @ frame.axes + frame.origin)
         return [replace(layer, heat=_over_all(layer.heat, chosen, len(candidates))) for layer in maps]
+
+
+def _match(appearance: Appearance, phrases: list[str], among: np.ndarray) -> np.ndarray:
+    if not phrases:
+        return np.zeros((0, len(among)))
+    return appearance.look(phrases, among) if appearance.look else appearance.matcher.match(phrases)
 
 
 def _over_all(values: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:

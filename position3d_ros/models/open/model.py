@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from position3d_ros.appearance.models import Appearance
+from position3d_ros.appearance.crops import CropConfig
+from position3d_ros.appearance.models import Appearance, with_added
 from position3d_ros.calibration import OpenCalibration
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
@@ -38,12 +39,12 @@ class OpenEncoding(NamedTuple):
 
 class OpenModel:
     def __init__(self, parts: OpenParts, folder: Path, calibration: OpenCalibration, device: torch.device) -> None:
-        self.calibration, self.pool = calibration, parts.load_pool(folder, device)
+        self.calibration, self.pool = calibration, parts.load_pool(folder, device, with_images=True)
         self.encoders = Encoders(folder, device)
         self.appearance = parts.load_appearance(self.encoders)
         self.reader = Reader(parts.reader, folder, self.encoders.text)
-        self.decoder: Decoder[Any] = Position3DDecoder(parts.decoder, folder, self.encoders)
-        if unserved := {segmenter.kind for segmenter in self.pool.segmenters} - self.appearance.keys():
+        self.decoder: Decoder[Any] = Position3DDecoder(parts.decoder, folder, self.encoders, calibration.extents)
+        if unserved := self.pool.segmenters.keys() - self.appearance.keys():
             raise ModelError(f"{folder} names no appearance model for a scene of the kind {min(unserved)!r}")
 
     def segment(
@@ -56,18 +57,21 @@ class OpenModel:
         return self._scene(None, detections, Stopwatch())
 
     def complete(self, scene: Scene[OpenEncoding]) -> Scene[OpenEncoding]:
-        (candidates, appearance, _), stopwatch = scene.encoding, Stopwatch()
+        """Other segmenters add their tokens here, after those that the scene already has."""
+        (lead, appearance, _), stopwatch = scene.encoding, Stopwatch()
         if appearance:
             return scene
+        candidates = self.pool.widen(lead, self.calibration, stopwatch)
         features = self.decoder.encode(candidates)
         stopwatch.lap("proxies")
-        appearance = self.appearance[candidates.kind].describe(candidates, scene.embeddings, self.calibration)
+        appearance = self.appearance[lead.kind].describe(lead, scene.embeddings, self.calibration)
+        if candidates.added:
+            appearance = with_added(appearance, candidates, CropConfig(), self.encoders, self.calibration)
         stopwatch.lap("appearance")
         # A kept scene needs no voxels, which only served to render its crops.
-        encoding = OpenEncoding(replace(candidates, view=None, surface=None), appearance, features)
-        return replace(
-            scene, encoding=encoding, embeddings=appearance.embeddings, timings=scene.timings | stopwatch.laps
-        )
+        encoding = OpenEncoding(replace(candidates, view=None, surface=None, pictures=()), appearance, features)
+        complete = _scene_of(scene.cloud, encoding, scene.timings | stopwatch.laps)
+        return replace(complete, embeddings=appearance.embeddings, serial=scene.serial)
 
     def instances(self, scene: Scene[OpenEncoding]) -> np.ndarray:
         return scene.point_tokens
@@ -92,5 +96,12 @@ class OpenModel:
         self, cloud: PointCloud | None, source: CloudView | Detections, stopwatch: Stopwatch
     ) -> Scene[OpenEncoding]:
         found = self.pool.propose(source, self.calibration.cuts, stopwatch)
-        box, encoding = partial(joined_box, found.boxes, found.frame.axes), OpenEncoding(found)
-        return Scene(cloud, found.frame, found.masks, found.truncated, found.is_object, box, encoding, stopwatch.laps)
+        return _scene_of(cloud, OpenEncoding(found), stopwatch.laps)
+
+
+def _scene_of(cloud: PointCloud | None, encoding: OpenEncoding, timings: dict[str, float]) -> Scene[OpenEncoding]:
+    found = encoding.candidates
+    box = partial(joined_box, found.boxes, found.frame.axes)
+    return Scene(
+        cloud, found.frame, found.masks, found.truncated, found.is_object, box, encoding, timings, parents=found.parents
+    )

@@ -22,6 +22,7 @@ from position3d_ros.language.reader import ReaderConfig
 from position3d_ros.models.open.decoder import DecoderConfig
 from position3d_ros.segmentation.candidates import Segmenter
 from position3d_ros.segmentation.detections import BoxSegmenter, BoxSegmenterConfig
+from position3d_ros.segmentation.images.segmenter import ImageSegmenter, ImageSegmenterConfig
 from position3d_ros.segmentation.pool import CandidatePool, PoolConfig
 from position3d_ros.segmentation.rooms.segmenter import RoomSegmenter, RoomSegmenterConfig
 from position3d_ros.segmentation.tabletop.segmenter import TabletopSegmenter, TabletopSegmenterConfig
@@ -46,14 +47,17 @@ class OpenParts:
     """A scene passes through them in this order. The defaults are what a new run starts with."""
 
     segmenters: tuple[SegmenterConfig, ...] = (TabletopSegmenterConfig(), RoomSegmenterConfig(), BoxSegmenterConfig())
+    images: ImageSegmenterConfig | None = ImageSegmenterConfig()  # without it, the leading segmenter is the only one
     candidates: PoolConfig = PoolConfig()
     appearance: tuple[AppearanceConfig, ...] = (CropAppearanceConfig(), RoomAppearanceConfig(), LabelAppearanceConfig())
     reader: ReaderConfig = ReaderConfig()
     decoder: DecoderConfig = DecoderConfig()
 
-    def load_pool(self, folder: Path, device: torch.device) -> CandidatePool:
+    def load_pool(self, folder: Path, device: torch.device, with_images: bool = False) -> CandidatePool:
         """Serving and the decoder's training both get their candidates from it."""
-        return CandidatePool(self.candidates, [_SEGMENTERS[own.name](own, folder, device) for own in self.segmenters])
+        segmenters = [_SEGMENTERS[own.name](own, folder, device) for own in self.segmenters]
+        images = ImageSegmenter(self.images, device) if self.images and with_images else None
+        return CandidatePool(self.candidates, segmenters, images)
 
     def load_appearance(self, encoders: Encoders) -> dict[str, AppearanceModel]:
         """They are keyed by the kind of scene that each serves."""

@@ -24,7 +24,6 @@ _SAME, _SHARED_VIEW = 0.55, 0.25  # the IoU of two masks where both views see; a
 class Lifted(NamedTuple):
     masks: Masks
     quality: np.ndarray  # [M], from 0 to 1
-    views: np.ndarray  # [M], in how many each was found
 
 
 def lift(view: View, found: PictureMasks) -> list[tuple[np.ndarray, float]]:
@@ -54,7 +53,7 @@ def _without_specks(logits: np.ndarray) -> np.ndarray:
 
 
 def _without_background(depths: np.ndarray, core: np.ndarray) -> np.ndarray:
-    """Say which points to keep. A mask's rim spills onto what lies behind, so layers of depth are judged by its core."""
+    """Say which points to keep. A mask's rim spills onto what lies behind, so its core judges the layers of depth."""
     steps = (np.log(depths.clip(1e-3) / depths.min().clip(1e-3)) / _STEP).astype(np.int64)
     counts = np.bincount(steps, core + 0.1)
     layers = ndimage.label(counts > 0.01 * counts.max())[0]
@@ -67,8 +66,11 @@ def merge_views(views: Sequence[View], lifted: Sequence[list[tuple[np.ndarray, f
     masks = Masks.from_indices([points for own in lifted for points, _ in own], point_count)
     quality = np.array([value for own in lifted for _, value in own])
     if len(views) == 1 or not len(masks):
-        return Lifted(masks, quality, np.ones(len(masks), int))
-    source, shows = np.repeat(np.arange(len(views)), [len(own) for own in lifted]), np.zeros((point_count, len(views)), bool)
+        return Lifted(masks, quality)
+    source, shows = (
+        np.repeat(np.arange(len(views)), [len(own) for own in lifted]),
+        np.zeros((point_count, len(views)), bool),
+    )
     for number, view in enumerate(views):
         shows[view.points, number] = True
     in_view = np.array([shows[masks[i]].sum(0) for i in range(len(masks))])[:, source]
@@ -78,7 +80,11 @@ def merge_views(views: Sequence[View], lifted: Sequence[list[tuple[np.ndarray, f
     groups = [[i] for i in range(len(masks))]
     group = np.arange(len(masks))
     pairs = np.argwhere(np.triu(comparable & (agreement > _SAME) & (source[:, None] != source)))
-    for a, b in pairs[np.argsort(-(agreement * np.sqrt(shared / np.maximum.outer(masks.sizes, masks.sizes)))[tuple(pairs.T)], kind="stable")]:
+    for a, b in pairs[
+        np.argsort(
+            -(agreement * np.sqrt(shared / np.maximum.outer(masks.sizes, masks.sizes)))[tuple(pairs.T)], kind="stable"
+        )
+    ]:
         first, second = groups[group[a]], groups[group[b]]
         if not set(source[first]) & set(source[second]):
             groups[group[b]], group[second] = [], group[a]
@@ -88,7 +94,7 @@ def merge_views(views: Sequence[View], lifted: Sequence[list[tuple[np.ndarray, f
         points, votes = np.unique(np.concatenate([masks[i] for i in members]), return_counts=True)
         merged.append(points[2 * votes >= shows[points][:, source[members]].sum(1)])
     best = np.array([quality[members].max() for members in groups])
-    return Lifted(Masks.from_indices(merged, point_count), best, np.array([len(members) for members in groups]))
+    return Lifted(Masks.from_indices(merged, point_count), best)
 
 
 def with_unseen(masks: Masks, views: Sequence[View], source: CloudView, reach: float) -> Masks:

@@ -1,4 +1,4 @@
-"""A picture's masks come from prompts that are put where no mask lies yet, or where a region stands out from its mask."""
+"""A picture is prompted where no mask lies yet, or where a region stands out from the mask that it lies in."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,6 +22,8 @@ _DEPTH_WEIGHT = 150.0  # CIELAB units for a factor of e in depth
 @dataclass(frozen=True)
 class PromptConfig:
     max_prompts: PositiveInt = 96  # for one picture
+    close_prompts: PositiveInt = 56  # for one that is mostly nearer than `close`, and so shows fewer things
+    close: PositiveFloat = 1.3  # m
     min_need: PositiveFloat = 0.5  # of a region, for a prompt
     contrast: PositiveFloat = 20.0  # CIELAB units from its mask's mean, at which a region counts as if it had none
     min_quality: Probability = 0.45  # the IoU that the segmenter expects of a mask
@@ -49,7 +51,8 @@ def segment_picture(sam: SegmentAnything, rgb: np.ndarray, depth: np.ndarray, co
     regions, features = _find_regions(rgb, depth), sam.embed(rgb)
     masks = PictureMasks(np.zeros((0, MASK_SIZE, MASK_SIZE), np.float16), np.zeros(0))
     asked = np.zeros(len(regions.areas), bool)
-    while (left := config.max_prompts - asked.sum()) > 0:
+    close = np.sum((depth > 0) & (depth < config.close)) > np.sum(depth >= config.close)
+    while (left := (config.close_prompts if close else config.max_prompts) - asked.sum()) > 0:
         need = _need(regions, masks, config) * ~asked
         chosen = np.argsort(-need, kind="stable")[: min(_ROUND, left)]
         if not len(chosen := chosen[need[chosen] > config.min_need]):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from cachetools import LRUCache
 from pydantic import PositiveFloat
+from skimage.color import rgb2lab
 
 from position3d_ros.calibration import Probability
 from position3d_ros.cloud.colour_terms import colour_shares
@@ -16,14 +17,12 @@ from position3d_ros.geometry.boxes import Box, upright_box
 from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.voxels import group_mean
 from position3d_ros.segmentation.box_fitting import BoxFitConfig, rest_on_support
-from position3d_ros.segmentation.candidates import Candidates, View
+from position3d_ros.segmentation.candidates import Candidates, Evidence, View
 from position3d_ros.segmentation.images.lifting import lift, merge_views, with_unseen
 from position3d_ros.segmentation.images.prompting import PictureMasks, PromptConfig, segment_picture
 from position3d_ros.segmentation.images.views import ViewConfig, choose_views
 from position3d_ros.segmentation.layout import ROLES
-from position3d_ros.segmentation.truncation import at_edge
 from position3d_ros.stopwatch import Stopwatch
-from skimage.color import rgb2lab
 
 _KEPT_PICTURES = 24
 _SAMPLES, _LEVEL_SAMPLES = 500, 20_000  # points of a mask, and of the supports
@@ -53,7 +52,7 @@ class ImageSegmenter:
         stopwatch.lap("views")
         outlines = [self._outlines(view) for view in views]
         stopwatch.lap("masks")
-        masks, quality, _ = merge_views(views, list(map(lift, views, outlines)), len(lead.view.cloud))
+        masks, quality = merge_views(views, list(map(lift, views, outlines)), len(lead.view.cloud))
         if not len(masks):
             return None
         masks = with_unseen(masks, views, lead.view, self.config.unseen_reach)
@@ -73,7 +72,7 @@ class ImageSegmenter:
             remoteness=np.zeros(count),
             truncated=np.array([lead.edge is not None and lead.edge[masks[i]].any() for i in range(count)]),
             parents=np.full(count, -1),
-            quality=quality,
+            evidence=Evidence(np.full(count, "images"), quality, np.zeros(count)),
             salient=0,
             semantics=None,
             pictures=views,

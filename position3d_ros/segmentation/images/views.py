@@ -48,13 +48,22 @@ def choose_views(candidates: Candidates, config: ViewConfig) -> list[View]:
         return [_photograph_view(source, np.asarray(photograph[0]), photograph[1])]
     xyz, sample = source.cloud.select(source.valid).xyz, _sample(candidates)
     keyframes = source.viewpoint.frames
-    frames = [keyframes[i] for i in _cover(keyframes, sample, config)] or _renderings(candidates, sample, config)
-    views = []
-    for frame in frames:
+    frames, views = [keyframes[i] for i in _cover(keyframes, sample, config)], []
+    for frame in frames or _renderings(candidates, sample, config):
         seen, places = frame.project_visible(xyz)
         depths = (xyz[seen] - frame.pose[:3, 3]) @ frame.pose[:3, 2]
         rgb = np.asarray(whole_picture(frame.rgb))
-        views.append(View(rgb, frame.depth, source.valid[seen], places.astype(np.float32), depths.astype(np.float32), frame))
+        views.append(
+            View(
+                rgb,
+                frame.depth,
+                source.valid[seen],
+                places.astype(np.float32),
+                depths.astype(np.float32),
+                frame,
+                not frames,
+            )
+        )
     return [view for view in views if len(view.points)]
 
 
@@ -105,7 +114,9 @@ def _renderings(candidates: Candidates, sample: _Sample, config: ViewConfig) -> 
     small = _SIZE[0] // _TRIAL_SHRINK, _SIZE[1] // _TRIAL_SHRINK
     trials = [render_frame(few.xyz, few.rgb_or_black(), trial[0], pose, trial[1], small) for pose in poses]
     colours = points.rgb_or_black().clip(1)  # black stands for a hole
-    frames = (render_frame(points.xyz, colours, spacing, poses[i], focal, _SIZE) for i in _cover(trials, sample, config))
+    frames = (
+        render_frame(points.xyz, colours, spacing, poses[i], focal, _SIZE) for i in _cover(trials, sample, config)
+    )
     return [_smoothed(frame) for frame in frames]
 
 

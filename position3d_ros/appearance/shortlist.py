@@ -1,0 +1,81 @@
+"""The candidates that other segmenters add are named all at once, and only a phrase's shortlist of them is cropped."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from position3d_ros.appearance.crops import Crop
+from position3d_ros.appearance.embeddings import Embeddings, SegmentEmbedding, embed
+from position3d_ros.appearance.matching import CropMatcher, Matcher, TwinMatcher
+from position3d_ros.appearance.pooling import pooled_embeddings
+from position3d_ros.calibration import OpenCalibration
+from position3d_ros.encoders.bundle import Encoders
+from position3d_ros.segmentation.candidates import Candidates
+
+_UNSEEN, _NOT_LISTED = -8.0, -6.0  # logits, of what no view shows and of what is not on the shortlist
+
+
+class ShortlistMatcher:
+    """`lead` matches the leading candidates, which have the `embeddings`. `crop` gives the crop of any candidate.
+
+    A shortlist depends on its phrase alone, so an answer is the same whichever crops have been kept.
+    """
+
+    def __init__(
+        self,
+        candidates: Candidates,
+        lead: Matcher,
+        embeddings: Embeddings,
+        crop: Callable[[int], Crop],
+        encoders: Encoders,
+        calibration: OpenCalibration,
+    ) -> None:
+        self._candidates, self._lead, self._crop = candidates, lead, crop
+        self._encoders, self._calibration = encoders, calibration
+        self._kept: dict[int, SegmentEmbedding] = dict(embeddings)
+        self._rendered = any(view.rendered for view in candidates.pictures)
+        vectors = pooled_embeddings(encoders.image, candidates.pictures, candidates.masks)
+        self.pooled, self.seen = self._matcher(vectors), vectors.any(1).cpu().numpy()
+
+    def match(self, phrases: list[str]) -> np.ndarray:
+        """These logits [P, S] need no new crop."""
+        matches = self._rough(phrases)
+        matches[:, : self._candidates.leading] = self._lead.match(phrases)
+        return matches
+
+    def look(self, phrases: list[str], among: np.ndarray) -> np.ndarray:
+        """These logits [P, S] are surer. If the mask `among` [S] holds only a few candidates, each is cropped."""
+        candidates, config, first = self._candidates, self._calibration.shortlist, self._candidates.leading
+        rough, few = self._rough(phrases), np.flatnonzero(among & (among.sum() <= config.length))
+        lists = [np.union1d(self._shortlist(row), few[few >= first]) for row in rough]
+        self._kept.update(
+            embed(self._encoders.image, self._crop, np.unique(np.concatenate(lists)).tolist(), self._kept)
+        )
+        matches = np.minimum(rough, _NOT_LISTED)
+        matches[:, :first] = self._lead.match(phrases)
+        share = config.rendered_pooled_share if self._rendered else config.pooled_share
+        for phrase, row, pooled, listed in zip(phrases, matches, rough, lists, strict=True):
+            room = candidates.kind == "room"  # its leading candidates are not matched by their crops alone
+            if len(cropped := listed if room else np.append(np.arange(first), listed)):
+                crops = self._matcher(torch.stack([self._kept[i].vector for i in cropped.tolist()]))
+                (close,) = TwinMatcher(crops, candidates.layout.take(cropped)).match([phrase])
+                mixed = close + share * (pooled[cropped] - close) * self.seen[cropped]
+                row[cropped] = config.room_weight * mixed + config.room_bias if room else mixed
+            row[listed] += config.rendered_bias * self._rendered
+        return matches
+
+    def _shortlist(self, rough: np.ndarray) -> np.ndarray:
+        config, wholeness, first = self._calibration.shortlist, self._candidates.wholeness, self._candidates.leading
+        assert wholeness is not None
+        promise = rough + np.minimum(wholeness, 1)
+        listed = (promise > promise.max() - config.margin) & (wholeness > config.least_wholeness)
+        order = first + np.argsort(-promise[first:], kind="stable")
+        return order[listed[order]][: config.length]
+
+    def _rough(self, phrases: list[str]) -> np.ndarray:
+        return np.where(self.seen, self.pooled.match(phrases), _UNSEEN)
+
+    def _matcher(self, vectors: Tensor) -> CropMatcher:
+        return CropMatcher(self._encoders.image, self._encoders.noun_embeddings, vectors, self._calibration.crops)
