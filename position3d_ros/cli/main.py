@@ -157,6 +157,12 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--data", type=Path, required=True, metavar="DIR", help="from `generate` or `prepare`")
     train.add_argument("--out", type=Path, required=True, metavar="RUN")
     train.add_argument("--max-steps", type=_at_least(1), metavar="N", help="shorten each network's schedule to N steps")
+    train.add_argument(
+        "--start-from", metavar="RUN", help=f"begin with this run's weights, or {_DEFAULT_MODEL}'s, at a lower rate"
+    )
+    train.add_argument(
+        "--only", nargs="+", default=[], metavar="NETWORK", help="of grouping-1, grouping-2, rooms and decoder"
+    )
     train.add_argument("--preset", choices=("paper", "small"), help="the paper's sizes (default), or narrow for a CPU")
     train.add_argument(
         "--set", type=_setting, nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="change options"

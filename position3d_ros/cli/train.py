@@ -11,7 +11,8 @@ from position3d_ros.training.train import train
 
 
 def run(options: Namespace) -> None:
-    job = Job(options.model, options.data, options.out, options.max_steps, options.backbone)
+    only = tuple(options.only)
+    job = Job(options.model, options.data, options.out, options.max_steps, options.backbone, options.start_from, only)
     machines = Machines(options.device, options.devices, options.nodes, options.precision)
     train(job, machines, options.preset, dict(options.set))
     rank_zero_only(print)(f"Serve it with --model {shlex.quote(str(options.out))}")

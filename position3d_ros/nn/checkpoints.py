@@ -71,6 +71,18 @@ def save_network(path: Path, network: nn.Module, config: Any, provenance: dict[s
     write_tensors(path, network.state_dict(), asdict(config), provenance)
 
 
+def load_weights(path: Path, network: nn.Module, config: Any) -> None:
+    """Give `network` the weights at `path`, which must have been stored with the `config` that it was built from."""
+    tensors, stored = read_tensors(path)
+    for name, value in json.loads(json.dumps(asdict(config))).items():
+        if stored.get(name, value) != value:
+            raise ModelError(f"{path} does not fit its network: it has {name}={stored[name]}, and not {value}")
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise ModelError(f"{path} does not fit its network: {first_line(error)}") from error
+
+
 def load_network(path: Path, build: Callable[[Any], Network], config_type: type) -> Network:
     """Rebuild a network that `save_network` stored, ready for inference."""
     tensors, config = read_tensors(path)

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from position3d_ros.errors import ModelError
+from position3d_ros.nn.checkpoints import load_weights
 from position3d_ros.nn.devices import choose_device
 from position3d_ros.training.provenance import provenance
 from position3d_ros.training.schedule import Schedule
@@ -72,14 +73,24 @@ class TrainingTask:
 
 
 def fit(
-    task: TrainingTask, schedule: Schedule, machines: Machines, path: Path, data: dict[str, Any] | None = None
+    task: TrainingTask,
+    schedule: Schedule,
+    machines: Machines,
+    path: Path,
+    data: dict[str, Any] | None = None,
+    start_from: Path | None = None,
 ) -> None:
-    """Train, or go on training, the network whose weights are kept at `path`. They record `data` as their source."""
+    """Train, or go on training, the network whose weights are kept at `path`. They record `data` as their source.
+
+    The first step begins with the weights of the checkpoint `start_from`, if that is given.
+    """
     assert schedule.steps
     state, accumulate = (
-        ResumeCheckpoint(task.network, path, provenance(schedule.seed, data or {})),
+        ResumeCheckpoint(task.network, path, provenance(schedule.seed, data or {}, start_from)),
         machines.batches_each(schedule),
     )
+    if start_from:
+        load_weights(start_from, task.network, task.network.config)
     state.load_weights()
     if state.start < schedule.steps:
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)

@@ -1,5 +1,6 @@
-"""A checkpoint records where it came from: the code, the seed and the data set."""
+"""A checkpoint records where it came from: the code, the seed, the data set and the weights that it began with."""
 
+import hashlib
 import json
 import subprocess
 from importlib.metadata import distributions
@@ -7,12 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import position3d_ros
+from position3d_ros.nn.checkpoints import read_provenance
 
 _CHECKOUT = Path(__file__).parents[2]
 
 
-def provenance(seed: int, data: dict[str, Any]) -> dict[str, Any]:
-    return {"release": position3d_ros.__version__, "commit": _commit(), "seed": seed, "data": data}
+def provenance(seed: int, data: dict[str, Any], start_from: Path | None = None) -> dict[str, Any]:
+    """`start_from` is the checkpoint that training began with. Its own provenance is kept inside the new one."""
+    origin = {"release": position3d_ros.__version__, "commit": _commit(), "seed": seed, "data": data}
+    if start_from:
+        origin["start_from"] = read_provenance(start_from) | {"sha256": digest(start_from)}
+    return origin
+
+
+def digest(*files: Path) -> str:
+    """Return the SHA-256 of the files, laid end to end."""
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _commit() -> str | None:

@@ -20,6 +20,7 @@ from position3d_ros.models.voxel.network import IMAGE_FOLDER, TEXT_FOLDER
 GRAPHS_FOLDER = "graphs"
 _LOCK = ".lock"
 _FREE = ("steps", "epochs", "validate_every")  # settings that may change when a run goes on
+_OPTIONAL = {"start_from": None, "only": None}  # settings that are stored only if they were given
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Job:
     run: Path
     max_steps: int | None = None
     backbone: Path | None = None  # a public SPFormer or SSTNet checkpoint
+    start_from: str | Path | None = None  # a run whose weights `position3d-open` begins with, or the shipped one's name
+    only: tuple[str, ...] = ()  # the networks of `position3d-open` to train; by default all that have scenes
 
     @cached_property
     def index(self) -> dict[str, dict[str, int]]:
@@ -85,6 +88,6 @@ def _check(run: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
         raise ModelError(f"{run} is a run of {stored['model']}; choose another folder")
     if stored.get("data") != wanted["data"]:
         raise ModelError(f"{run} was trained on another data set; choose another folder")
-    for name, value in stored.get("settings", {}).items():
+    for name, value in (_OPTIONAL | stored.get("settings", {})).items():
         if name not in _FREE and wanted["settings"].get(name) != value:
             raise ModelError(f"{run} began with {name}={value}; repeat its settings, or choose another folder")

@@ -3,6 +3,7 @@
 from position3d_ros.data import dataset
 from position3d_ros.errors import DataError, ModelError
 from position3d_ros.models.loading import MODELS, PAPERS
+from position3d_ros.models.runs import NAME
 from position3d_ros.training.loop import Machines
 from position3d_ros.training.open.train import train_open
 from position3d_ros.training.papers.recipes import settings
@@ -20,6 +21,8 @@ def train(
     machines.trainer_options()  # refuses a device that is not there
     if not job.index["train"]:
         raise DataError(f"{job.data} holds no scenes to train on; make some with `position3d generate` or `prepare`")
+    if job.model in PAPERS and (job.start_from or job.only):
+        raise ModelError(f"--start-from and --only are for {NAME}")
     if job.model in PAPERS:
         train_paper(job, *settings(job.model, preset or "paper", dataset.source_of(job.data), changes or {}), machines)
     elif preset or changes or job.backbone:

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from dataclasses import replace
@@ -12,9 +13,11 @@ from position3d_ros.cli.main import main
 from position3d_ros.data.dataset import read_scene
 from position3d_ros.data.generator.generate import make_scene
 from position3d_ros.data.generator.language import vocabulary
-from position3d_ros.models.runs import SHIPPED_FOLDER
-from position3d_ros.nn.checkpoints import read_provenance, read_tensors
-from position3d_ros.segmentation.grouping import GroupingConfig
+from position3d_ros.models.open.network import OpenConfig, OpenNetwork
+from position3d_ros.models.runs import SHIPPED_FOLDER, read_run
+from position3d_ros.nn.checkpoints import load_weights, read_provenance, read_tensors
+from position3d_ros.segmentation.grouping import GroupingConfig, GroupingNetwork
+from position3d_ros.segmentation.rooms.network import RoomConfig, RoomNetwork
 from position3d_ros.segmentation.rooms.segmenter import RoomSegmenterConfig
 from position3d_ros.segmentation.tabletop.segmenter import TabletopSegmenterConfig
 from position3d_ros.training.loop import Machines, fit
@@ -62,6 +65,64 @@ def test_without_rooms_the_shipped_room_network_stays_and_a_version_1_run_goes_o
     assert json.loads((tmp_path / "run.json").read_text())["version"] == 2
     assert json.loads((tmp_path / "calibration.json").read_text())["status"]["found"] == 0.6
     assert read_tensors(tmp_path / "decoder.state")[1]["step"] == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_one_network_goes_on_from_another_runs_weights_and_the_rest_is_kept(device, generated, tmp_path, capsys):
+    def run(out, *options):
+        common = ["--data", str(generated), "--max-steps", "1", "--device", device, "--precision", "32-true"]
+        return main(["train", "--out", str(tmp_path / out), *common, *options])
+
+    name, only = "grouping-2.safetensors", ["--only", "grouping-2"]
+    assert run("first", "--start-from", "position3d-open", *only) == 0
+    for path in SHIPPED_FOLDER.glob("*.safetensors"):
+        assert ((tmp_path / "first" / path.name).read_bytes() == path.read_bytes()) == (path.name != name)
+    assert read_run(tmp_path / "first")["parts"] == read_run(SHIPPED_FOLDER)["parts"]
+    # Adam's first step moves a weight by the rate.
+    before, after = (read_tensors(folder / name)[0] for folder in (SHIPPED_FOLDER, tmp_path / "first"))
+    moved = torch.cat([(after[key] - before[key].float()).abs().flatten() for key in before])
+    assert moved.median().item() == pytest.approx(0.4 * ENSEMBLE[1].schedule.rate, rel=0.05)
+
+    calibration = tmp_path / "first" / "calibration.json"
+    values = json.loads(calibration.read_text())
+    values["status"]["found"] = 0.77
+    calibration.write_text(json.dumps(values))
+    assert run("second", "--start-from", str(tmp_path / "first"), *only) == 0
+    assert json.loads((tmp_path / "second" / "calibration.json").read_text()) == values
+    start = read_provenance(tmp_path / "second" / name)["start_from"]
+    assert start["data"]["seed"] == 77
+    assert start["sha256"] == hashlib.sha256((tmp_path / "first" / name).read_bytes()).hexdigest()
+    assert start["start_from"]["sha256"] == hashlib.sha256((SHIPPED_FOLDER / name).read_bytes()).hexdigest()
+
+    assert run("second", "--start-from", str(tmp_path / "first"), *only, "--max-steps", "2") == 0
+    assert read_tensors(tmp_path / "second" / "grouping-2.state")[1]["step"] == 2
+    for options in (["--start-from", "position3d-open", *only], only, ["--start-from", str(tmp_path / "first")]):
+        assert run("second", *options) == 1 and "repeat its settings" in capsys.readouterr().err
+    assert run("first", "--start-from", str(tmp_path / "first")) == 1 and "from itself" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--start-from", "nowhere"], "cannot start from 'nowhere'"),
+        (["--only", "tagger"], "unknown network 'tagger'"),
+        (["--only", "rooms"], "holds no rooms"),
+        (["--model", "refmask3d", "--only", "decoder"], "are for position3d-open"),
+    ],
+)
+def test_a_start_or_a_network_that_is_not_there_is_refused(options, message, generated, tmp_path, capsys):
+    assert main(["train", "--data", str(generated), "--out", str(tmp_path / "run"), *options]) == 1
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+def test_each_shipped_network_can_be_started_from_but_not_by_another_design():
+    networks = {"rooms": RoomNetwork(RoomConfig()), "decoder": OpenNetwork(OpenConfig())}
+    for name, network in (networks | {"grouping-1": GroupingNetwork(ENSEMBLE[0].config)}).items():
+        path = SHIPPED_FOLDER / f"{name}.safetensors"
+        load_weights(path, network, network.config)
+        torch.testing.assert_close(dict(network.state_dict()), read_tensors(path)[0], check_dtype=False, atol=0, rtol=0)
+    with pytest.raises(ModelError, match=r"it has cell=0\.045, and not 0\.02"):
+        load_weights(SHIPPED_FOLDER / "rooms.safetensors", networks["rooms"], RoomConfig(cell=0.02))
 
 
 @pytest.mark.parametrize("style", [(), ("room",)], ids=["tabletop", "room"])

@@ -24,7 +24,7 @@ class EnsembleMember(NamedTuple):
 
     config: GroupingConfig
     schedule: Schedule
-    batch: int
+    batch: int  # scenes, on a CPU
     scenes: tuple[float, float]  # from and to, as shares of the data set
 
     def share_of(self, names: list[str]) -> list[str]:
@@ -36,6 +36,7 @@ ENSEMBLE = (
     EnsembleMember(GroupingConfig(), Schedule(steps=10_250, rate=2.5e-3, weight_decay=0.05), 16, (0, 2 / 3)),
     EnsembleMember(GroupingConfig(64, 32, 6), Schedule(steps=16_000, rate=1.5e-3, validate_every=4000), 2, (2 / 3, 1)),
 )
+GPU_BATCH = 16  # scenes
 _WITHOUT_UP_SHARE = 0.2  # of scenes, so that the network can find up
 _BACKGROUND_WEIGHT = 0.12  # of an edge that touches no object
 _SENSOR_SHIFT = 0.05
