@@ -35,17 +35,11 @@ class CandidatePool:
     def __init__(
         self, config: PoolConfig, segmenters: Sequence[Segmenter[Any]], images: ImageSegmenter | None = None
     ) -> None:
-        self.config, self.images = config, images
-        self.segmenters = {segmenter.kind: segmenter for segmenter in segmenters}
-        if len(self.segmenters) < len(segmenters):
-            raise ModelError("the run's run.json names two segmenters for one kind of scene")
+        self.config, self.segmenters, self.images = config, segmenters, images
 
     def propose(self, source: CloudView | Detections, cuts: Cuts, stopwatch: Stopwatch, kind: str = "") -> Candidates:
         """Return the leading segmenter's candidates. Without `kind`, the kind of scene is judged from the source."""
-        kind = kind or self._kind_of(source)
-        if kind not in self.segmenters:
-            raise ModelError(f"the run's run.json names no segmenter for a scene of the kind {kind!r}")
-        return self.segmenters[kind].segment(source, cuts, stopwatch)
+        return self._leader(kind or self._kind_of(source)).segment(source, cuts, stopwatch)
 
     def widen(self, lead: Candidates, calibration: OpenCalibration, stopwatch: Stopwatch) -> Candidates:
         """Add the candidates of the other scale and of the image segmenter. Without pictures to name them, add none."""
@@ -56,8 +50,8 @@ class CandidatePool:
         if "tabletop" not in scales or not (outlined := self.images.segment(lead, stopwatch)):
             return lead
         level = CloudView(cloud.replaced(up=up), replace(viewpoint, up=up), valid)
-        kinds = sorted(scales & self.segmenters.keys() - {lead.kind})
-        others = [self.propose(level, calibration.cuts, Stopwatch(), kind) for kind in kinds]
+        suited = (own for own in self.segmenters if own.kind in scales and own is not self._leader(lead.kind))
+        others = [own.segment(level, calibration.cuts, Stopwatch()) for own in suited]
         stopwatch.lap("other scale")
         merged = merge(lead, [outlined, *others], self.config)
         whole = wholeness(merged, calibration.wholeness)
@@ -68,6 +62,12 @@ class CandidatePool:
         )
         stopwatch.lap("merging")
         return merged
+
+    def _leader(self, kind: str) -> Segmenter[Any]:
+        for segmenter in self.segmenters:
+            if segmenter.kind == kind:
+                return segmenter
+        raise ModelError(f"the run's run.json names no segmenter for a scene of the kind {kind!r}")
 
     def _kind_of(self, source: CloudView | Detections) -> str:
         if isinstance(source, Detections):

@@ -35,7 +35,7 @@ def test_a_version_1_run_gets_the_values_that_it_was_released_with(run, tabletop
     assert calibration.status == StatusThresholds(**STATUS_OF_VERSION_1)
     assert (calibration.cuts.tabletop, calibration.cuts.room, calibration.rooms.found) == (0.85, 0.65, 0.85)
     assert (calibration.crops.midpoint, calibration.crops.slope, calibration.labels.slope) == (0.02, 42, 14)
-    assert [segmenter.name for segmenter in parts.segmenters] == ["tabletop", "room", "boxes"]
+    assert [segmenter.name for segmenter in parts.segmenters] == ["tabletop", "room", "boxes"] and parts.images is None
     grounder = Grounder(run, "cpu")
     result = grounder.ground(grounder.encode(tabletop.cloud), "the mug left of the bowl")
     assert iou(result.mask, tabletop.masks["red mug"]) > 0.85

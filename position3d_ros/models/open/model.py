@@ -44,7 +44,7 @@ class OpenModel:
         self.appearance = parts.load_appearance(self.encoders)
         self.reader = Reader(parts.reader, folder, self.encoders.text)
         self.decoder: Decoder[Any] = Position3DDecoder(parts.decoder, folder, self.encoders, calibration.extents)
-        if unserved := self.pool.segmenters.keys() - self.appearance.keys():
+        if unserved := {segmenter.kind for segmenter in self.pool.segmenters} - self.appearance.keys():
             raise ModelError(f"{folder} names no appearance model for a scene of the kind {min(unserved)!r}")
 
     def segment(
