@@ -11,7 +11,7 @@ from position3d_ros.errors import DataError
 from position3d_ros.language.request import DESCRIBING, RELATIONS, Intent
 
 VOICES_FOLDER = Path(__file__).with_name("voices")
-HELD_OUT_VOICES = ("gardener", "nurse", "scottish", "shop_assistant", "teenager")  # never trained on
+HELD_OUT_VOICES = ("gardener", "nurse", "school_caretaker", "scottish", "shop_assistant", "teenager")  # not trained on
 ROLES = {"": "none", "T": "target", "X": "excluded", "O": "other"} | dict.fromkeys(RELATIONS, "destination")
 _SPAN = re.compile(r"\[(\w+):([^\[\]]+)\]")
 
