@@ -1,12 +1,14 @@
 """This trains the reader on the corpus and the grammar: python -m position3d_ros.training.reader RUN
 
-The same command continues a stopped run. At the end it scores the held-out voices. With --ship, the weights go into
-the package.
+The same command continues a stopped run. At the end it scores the held-out voices. With --from-shipped, it begins
+with the shipped reader. With --ship, the weights go into the package.
 """
 
 import argparse
 import random
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +19,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from position3d_ros.calibration import ReaderCalibration
-from position3d_ros.data.utterances.corpus import HELD_OUT_VOICES, ROLES, Utterance, read_voices
+from position3d_ros.data.utterances.corpus import (
+    HELD_OUT_VOICES,
+    ROLES,
+    VOICES_FOLDER,
+    Utterance,
+    read_voice,
+    read_voices,
+)
 from position3d_ros.data.utterances.sampler import Sampler
 from position3d_ros.encoders.text_encoder import Pieces, TextEncoder
 from position3d_ros.evaluation.reading import score_reader
@@ -30,7 +39,9 @@ from position3d_ros.training.loop import Machines, TrainingTask, fit
 from position3d_ros.training.schedule import Schedule
 
 SCHEDULE = Schedule(steps=3400, rate=1.2e-3, warm_up=100, validate_every=500)
+LATER_SCHEDULE = replace(SCHEDULE, steps=1200, rate=0.4 * SCHEDULE.rate)  # for a reader that has been trained before
 _BATCH, _BUCKETS = 32, 4  # so many batches are drawn together and sorted by length, so that little is padding
+_FAVOUR = 3  # a favoured voice is drawn so many times as often
 _UNKNOWN_SHARE = 0.03  # of the word pieces, which are hidden so that no single word is relied on
 # The corpus does not mark containers. In its descriptions, they are what follows "in the" and is no mere position.
 _CONTAINER = re.compile(
@@ -50,21 +61,25 @@ class Batch(NamedTuple):
     container: Tensor  # [B, T]
 
 
-def train_reader(run: Path, max_steps: int | None = None) -> Path:
-    """Return the checkpoint's path."""
-    torch.manual_seed(SCHEDULE.seed)
+def train_reader(
+    run: Path, max_steps: int | None = None, start_from: Path | None = None, favoured: Sequence[str] = ()
+) -> Path:
+    """Return the checkpoint's path. Training begins with the checkpoint `start_from`, if that is given."""
+    schedule = LATER_SCHEDULE if start_from else SCHEDULE
+    torch.manual_seed(schedule.seed)
     encoder, network = TextEncoder(torch.device("cpu")), ReaderNetwork(ReaderNetworkConfig())
     corpus, held_out, path = read_voices(held_out=False), read_voices(held_out=True), run / SHIPPED_READER.name
+    repeats = [utterance for voice in favoured for utterance in read_voice(voice)] * (_FAVOUR - 1)
     task = TrainingTask(
         network,
-        partial(_sampled_batch, Sampler(corpus), encoder),
+        partial(_sampled_batch, Sampler(corpus + repeats), encoder),
         partial(_losses, network, network.adapt(encoder.model, merged=False)),
         lambda number: make_batch(held_out[number :: len(held_out) // _BATCH], encoder),
         len(held_out) // _BATCH,
     )
     run.mkdir(parents=True, exist_ok=True)
-    data = {"utterances": len(corpus), "held_out_voices": HELD_OUT_VOICES}
-    fit(task, SCHEDULE.limited(max_steps), Machines("cpu"), path, data)
+    data = {"utterances": len(corpus), "held_out_voices": HELD_OUT_VOICES, "favoured_voices": favoured}
+    fit(task, schedule.limited(max_steps), Machines("cpu"), path, data, start_from)
     return path
 
 
@@ -110,9 +125,15 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m position3d_ros.training.reader", description="Train the reader.")
     parser.add_argument("run", type=Path)
     parser.add_argument("--max-steps", type=int, metavar="N")
+    parser.add_argument("--from-shipped", action="store_true", help="begin with the shipped reader, at a lower rate")
+    voices = sorted({path.stem for path in VOICES_FOLDER.glob("*.txt")} - set(HELD_OUT_VOICES))
+    parser.add_argument(
+        "--favour", nargs="+", default=[], choices=voices, metavar="VOICE", help="draw these more often"
+    )
     parser.add_argument("--ship", action="store_true", help="put the weights into the package")
     options = parser.parse_args()
-    path = train_reader(options.run, options.max_steps)
+    start_from = SHIPPED_READER if options.from_shipped else None
+    path = train_reader(options.run, options.max_steps, start_from, options.favour)
     reader = Reader(ReaderConfig(checkpoint=path.name), options.run, TextEncoder(torch.device("cpu")))
     for name, share in score_reader(partial(reader.read, calibration=ReaderCalibration()), read_voices(True)).items():
         print(f"{share:.3f}  {name}")

@@ -11,9 +11,10 @@ from position3d_ros.calibration import ReaderCalibration
 from position3d_ros.data.utterances.corpus import HELD_OUT_VOICES, VOICES_FOLDER, Utterance, read_voices
 from position3d_ros.data.utterances.sampler import Sampler
 from position3d_ros.evaluation.reading import score_reader
-from position3d_ros.language.reader import Reader, ReaderConfig
+from position3d_ros.language.reader import SHIPPED_READER, Reader, ReaderConfig
 from position3d_ros.language.request import DESCRIBING, Intent, Request
 from position3d_ros.nn.checkpoints import read_provenance
+from position3d_ros.training.provenance import digest
 from position3d_ros.training.reader import make_batch, train_reader
 
 
@@ -76,3 +77,11 @@ def test_a_short_run_can_be_served(grounder, tmp_path):
     read = partial(reader.read, calibration=ReaderCalibration())
     assert read("the mug") != grounder.model.read("the mug")  # it has learned nothing yet
     assert read_provenance(path)["data"]["held_out_voices"] == list(HELD_OUT_VOICES)
+
+
+def test_a_run_from_the_shipped_reader_knows_what_that_knew(grounder, tmp_path):
+    path = train_reader(tmp_path, max_steps=2, start_from=SHIPPED_READER, favoured=["flatmate"])
+    reader = Reader(ReaderConfig(checkpoint=path.name), tmp_path, grounder.model.encoders.text)
+    assert reader.read("pass me the mug", ReaderCalibration()) == Request(Intent.GET, "the mug")
+    assert read_provenance(path)["start_from"]["sha256"] == digest(SHIPPED_READER)
+    assert read_provenance(path)["data"]["favoured_voices"] == ["flatmate"]

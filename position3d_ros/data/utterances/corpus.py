@@ -44,6 +44,10 @@ def read_voices(held_out: bool, folder: Path = VOICES_FOLDER) -> list[Utterance]
     return [utterance for path in paths for utterance in _read(path)]
 
 
+def read_voice(name: str) -> list[Utterance]:
+    return _read(VOICES_FOLDER / f"{name}.txt")
+
+
 def _read(path: Path) -> list[Utterance]:
     utterances, intents = [], {intent.value: intent for intent in Intent}
     for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
