@@ -39,7 +39,7 @@ from position3d_ros.training.loop import Machines, TrainingTask, fit
 from position3d_ros.training.schedule import Schedule
 
 SCHEDULE = Schedule(steps=3400, rate=1.2e-3, warm_up=100, validate_every=500)
-LATER_SCHEDULE = replace(SCHEDULE, steps=1200, rate=0.4 * SCHEDULE.rate)  # for a reader that has been trained before
+LATER_SCHEDULE = replace(SCHEDULE, steps=1500, rate=0.4 * SCHEDULE.rate)  # for a reader that has been trained before
 _BATCH, _BUCKETS = 32, 4  # so many batches are drawn together and sorted by length, so that little is padding
 _FAVOUR = 3  # a favoured voice is drawn so many times as often
 _UNKNOWN_SHARE = 0.03  # of the word pieces, which are hidden so that no single word is relied on

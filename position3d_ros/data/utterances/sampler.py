@@ -2,7 +2,7 @@
 
 import random
 import re
-from itertools import chain
+from itertools import chain, pairwise
 
 from position3d_ros.cloud.colour_terms import COLOUR_NAMES
 from position3d_ros.data.generator.language import grammar, vocabulary
@@ -18,6 +18,10 @@ _CORRECTIONS = items(
 )
 _PLACINGS = items("put, put, place, set, drop, move, leave, stick, lay")
 _CONTAINERS = items("bin, tray, box, bowl, basket, drawer, crate, pot, pan, bag, tub, bucket, blue bin, left tray")
+_VESSELS = items("bin, tray, box, bowl, basket, crate, pot, pan, bag, tub, bucket, cup, jar, tin, plate, dish, carton")
+_STORES = items("fridge, freezer, oven, microwave, dishwasher, dryer, cupboard, cabinet, wardrobe, dresser, locker")
+_FETCHINGS = items("get, get me, grab, grab me, take, fetch, fetch me, bring me, give me, can you get me, i need")
+_UNSPECIFIED = items("something, something, something, something to eat, something small, some stuff, a snack")
 _PREPOSITIONS = dict(
     zip(
         RELATIONS,
@@ -41,6 +45,7 @@ _QUESTIONS = items("what's, what is, whatever is, which thing is")
 _SIDES = ("left", "right", "big", "small", "tall", "front")
 _FURNITURE = [*vocabulary.FURNISHINGS, *chain(*NAMES.values())]
 _NOUN_PHRASE = re.compile(r"(the|my|that) [\w' -]{1,70}", re.IGNORECASE)
+_SOURCE = re.compile(r"\b(from|out of|off|in) $")
 _PLURAL_OR_VAGUE = re.compile(r"\b(one|ones|other)\b")
 
 
@@ -59,13 +64,17 @@ class Sampler:
 
     def __call__(self, rng: random.Random) -> Utterance:
         makers = (self._swapped, self._from_grammar, self._joined, self._statement, self._contrast, self._indirect)
-        utterance = rng.choices(makers, [58, 17, 7, 7, 4, 7])[0](rng)
+        utterance = rng.choices((*makers, _out_of), [56, 16, 7, 7, 4, 7, 3])[0](rng)
         return _roughened(rng, utterance)
 
     def _swapped(self, rng: random.Random, pool: list[Utterance] | None = None) -> Utterance:
         """Take one of the corpus's, and perhaps let it speak of other things."""
         utterance = rng.choice(pool or self.corpus)
         whole = utterance.intent is Intent.GET and len(utterance.spans("T")) == 1 and not utterance.spans("X")
+        # A fridge that something is wanted from is the target, but a bowl in its place would not be.
+        whole = whole and not any(
+            tag == "T" and _SOURCE.search(before) for (_, before), (tag, _) in pairwise(utterance.parts)
+        )
 
         def swap(tag: str, text: str) -> str:
             free = tag == "O" or tag in RELATIONS or (tag == "T" and whole)
@@ -176,6 +185,15 @@ class Sampler:
         if draw < 0.54:
             return f"the {rng.choice(adjectives)} {_name(rng)}"
         return f"the {_name(rng)}" + f" {rng.choice(clauses)}" * (draw < 0.62 and not brief)
+
+
+def _out_of(rng: random.Random) -> Utterance:
+    """Ask for something unspecified. What it is in is the target only if an arm could not carry that off."""
+    wanted = f"{rng.choice(_UNSPECIFIED)} {rng.choice(['from', 'out of'])}"
+    the = f"the {rng.choice(COLOUR_NAMES + _SIDES)}" if rng.random() < 0.25 else "the"
+    if rng.random() < 0.65:
+        return Utterance.parse(Intent.GET, f"{rng.choice(_FETCHINGS)} [T:{wanted} {the} {rng.choice(_VESSELS)}]")
+    return Utterance.parse(Intent.GET, f"{rng.choice(_FETCHINGS)} {wanted} [T:{the} {rng.choice(_STORES)}]")
 
 
 def _location(rng: random.Random) -> str:
