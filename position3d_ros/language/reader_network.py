@@ -74,6 +74,8 @@ class ReaderNetwork(nn.Module):
             if merged:
                 frozen.weight += (adapter.up.weight @ adapter.down.weight).detach().to(frozen.weight)
                 frozen.bias += adapter.up.bias.detach().to(frozen.bias)
+                if frozen.weight.is_cpu:  # which multiplies a few rows faster by a matrix that is stored transposed
+                    frozen.weight.data = frozen.weight.data.T.contiguous().T
             else:
                 setattr(copy.encoder.layer.get_submodule(parent), child, _Adapted(frozen, adapter))
         return copy
