@@ -8,7 +8,7 @@ import pytest
 
 from position3d_ros import DataError
 from position3d_ros.calibration import ReaderCalibration
-from position3d_ros.data.utterances.corpus import HELD_OUT_VOICES, VOICES_FOLDER, Utterance, read_voices
+from position3d_ros.data.utterances.corpus import HELD_OUT_VOICES, VOICES_FOLDER, Utterance, read_voice, read_voices
 from position3d_ros.data.utterances.sampler import Sampler
 from position3d_ros.evaluation.reading import score_reader
 from position3d_ros.language.reader import SHIPPED_READER, Reader, ReaderConfig
@@ -18,8 +18,10 @@ from position3d_ros.training.provenance import digest
 from position3d_ros.training.reader import make_batch, train_reader
 
 
-def test_voices_that_it_was_not_trained_on(grounder):
-    scores = score_reader(grounder.model.read, read_voices(held_out=True))
+@pytest.mark.parametrize("in_rooms", [False, True])
+def test_voices_that_it_was_not_trained_on(grounder, in_rooms):
+    voices = [voice for voice in HELD_OUT_VOICES if (voice == "school_caretaker") == in_rooms]
+    scores = score_reader(grounder.model.read, [said for voice in voices for said in read_voice(voice)])
     assert scores["requests that are taken for one"] > 0.95
     assert scores["utterances without a request that are taken for one"] < 0.06
     assert scores["requests whose target has exactly the right words"] > 0.8
@@ -36,6 +38,13 @@ def test_voices_that_it_was_not_trained_on(grounder):
         ("drop the cork into the vase", Request(Intent.GET, "the cork", (), "", "the vase", "in")),
         ("grab the cork in the vase", Request(Intent.GET, "the cork in the vase", (), "the vase")),
         ("set it behind the toaster", Request(Intent.IT, "", (), "", "the toaster", "behind")),
+        ("switch the heater off", Request(Intent.GET, "the heater")),
+        ("wipe the cupboard's door", Request(Intent.GET, "the cupboard's door")),
+        ("get me something from the cabinet", Request(Intent.GET, "the cabinet")),
+        ("get me something from the bowl", Request(Intent.GET, "something from the bowl")),
+        ("hang this on the coat stand", Request(Intent.IT, "", (), "", "the coat stand", "on")),
+        ("don't go to the couch", Request(Intent.WARN)),
+        ("move away from the desk", Request(Intent.JOG)),
         ("the pan is hot don't touch it", Request(Intent.WARN)),
         ("grab the ladle no wait stop", Request(Intent.CANCEL)),
         ("reich mir bitte den Löffel", Request(Intent.FOREIGN)),
