@@ -11,7 +11,7 @@ from position3d_ros.errors import DataError
 from position3d_ros.language.request import DESCRIBING, RELATIONS, Intent
 
 VOICES_FOLDER = Path(__file__).with_name("voices")
-HELD_OUT_VOICES = ("gardener", "nurse", "scottish", "shop_assistant", "teenager")  # never trained on
+HELD_OUT_VOICES = ("gardener", "nurse", "school_caretaker", "scottish", "shop_assistant", "teenager")  # not trained on
 ROLES = {"": "none", "T": "target", "X": "excluded", "O": "other"} | dict.fromkeys(RELATIONS, "destination")
 _SPAN = re.compile(r"\[(\w+):([^\[\]]+)\]")
 
@@ -42,6 +42,10 @@ class Utterance(NamedTuple):
 def read_voices(held_out: bool, folder: Path = VOICES_FOLDER) -> list[Utterance]:
     paths = [path for path in sorted(folder.glob("*.txt")) if (path.stem in HELD_OUT_VOICES) == held_out]
     return [utterance for path in paths for utterance in _read(path)]
+
+
+def read_voice(name: str) -> list[Utterance]:
+    return _read(VOICES_FOLDER / f"{name}.txt")
 
 
 def _read(path: Path) -> list[Utterance]:
