@@ -94,7 +94,7 @@ class ShortlistCalibration:
     least_wholeness: FiniteFloat = -4.5  # a logit
     pooled_share: Probability = 0.45  # of a match; the rest is the crop's
     rendered_pooled_share: Probability = 0.2  # the same, where the views are renderings
-    rendered_bias: FiniteFloat = -1.0  # a logit against what was found in renderings
+    rendered_bias: FiniteFloat = -2.0  # a logit against what was found in renderings
     room_weight: FiniteFloat = 0.7  # these two bring it to the scale of a room's matches
     room_bias: FiniteFloat = -0.5
 
@@ -109,7 +109,7 @@ class ExtentCalibration:
     squeeze: Probability = 0.5  # the share of the best match's excess over that, by which all are lowered
     margin: PositiveFloat = 2.5  # below the best match, within which a phrase fits a candidate
     floor: FiniteFloat = -2.0  # below which it fits only the best
-    doubt_power: FiniteFloat = 0.0  # a score is multiplied by this power of the certainty of its extent
+    doubt_power: FiniteFloat = 0.3  # a score is multiplied by this power of the certainty of its extent
 
 
 @dataclass(frozen=True)

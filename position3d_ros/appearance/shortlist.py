@@ -60,8 +60,8 @@ class ShortlistMatcher:
             room = candidates.kind == "room"  # its leading candidates are not matched by their crops alone
             if len(cropped := listed if room else np.append(np.arange(first), listed)):
                 crops = self._matcher(torch.stack([self._kept[i].vector for i in cropped.tolist()]))
-                (close,) = TwinMatcher(crops, candidates.layout.take(cropped)).match([phrase])
-                mixed = close + share * (pooled[cropped] - close) * self.seen[cropped]
+                (close,), twins = crops.match([phrase]), TwinMatcher(crops, candidates.layout.take(cropped))
+                mixed = (close + share * (pooled[cropped] - close) * self.seen[cropped]) @ twins.shares
                 row[cropped] = config.room_weight * mixed + config.room_bias if room else mixed
             row[listed] += config.rendered_bias * self._rendered
         return matches

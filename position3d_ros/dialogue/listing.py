@@ -38,9 +38,13 @@ def list_objects(scene: Scene, inventory: Inventory, labels: Sequence[str] | Non
 
 
 def whole_things(candidates: Candidates) -> list[np.ndarray]:
-    """Return the tokens of each of the leading segmenter's objects, the largest first. Scraps are left out."""
+    """Return each whole object's tokens, the largest first. They are the leading segmenter's, or their parents."""
     sizes, affinity = candidates.masks.sizes, candidates.affinity
     sure = np.flatnonzero(candidates.layout.objectness[: candidates.leading] > _SURE_OBJECT)
+    parents = candidates.parents[sure]
+    wholes = candidates.masks.distinct(np.unique(parents[parents >= candidates.leading]))
+    covered = candidates.masks.covered(np.isin(np.arange(len(candidates)), wholes))
+    sure = np.append(sure[(parents < 0) & ~covered[sure]], wholes)
     order = sure[np.argsort(-sizes[sure], kind="stable")]
     owner = np.arange(len(candidates))
     for rank, piece in enumerate(order[1:], 1):

@@ -33,7 +33,7 @@ from position3d_ros.evaluation.reading import score_reader
 from position3d_ros.language.reader import SHIPPED_READER, Reader, ReaderConfig
 from position3d_ros.language.reader_network import ReaderNetwork, ReaderNetworkConfig
 from position3d_ros.language.request import RELATIONS, WORD_ROLES, Intent
-from position3d_ros.nn.checkpoints import copy_in_half_precision
+from position3d_ros.nn.checkpoints import copy_in_half_precision, read_provenance, read_tensors, write_tensors
 from position3d_ros.nn.losses import masked_mean
 from position3d_ros.training.loop import Machines, TrainingTask, fit
 from position3d_ros.training.schedule import Schedule
@@ -42,6 +42,7 @@ SCHEDULE = Schedule(steps=3400, rate=1.2e-3, warm_up=100, validate_every=500)
 LATER_SCHEDULE = replace(SCHEDULE, steps=1500, rate=0.4 * SCHEDULE.rate)  # for a reader that has been trained before
 _BATCH, _BUCKETS = 32, 4  # so many batches are drawn together and sorted by length, so that little is padding
 _FAVOUR = 3  # a favoured voice is drawn so many times as often
+_KEPT_SHARE = 0.15  # of the weights that fine-tuning starts from
 _UNKNOWN_SHARE = 0.03  # of the word pieces, which are hidden so that no single word is relied on
 # The corpus does not mark containers. In its descriptions, they are what follows "in the" and is no mere position.
 _CONTAINER = re.compile(
@@ -81,6 +82,14 @@ def train_reader(
     data = {"utterances": len(corpus), "held_out_voices": HELD_OUT_VOICES, "favoured_voices": favoured}
     fit(task, schedule.limited(max_steps), Machines("cpu"), path, data, start_from)
     return path
+
+
+def blended(path: Path, start: Path) -> Path:
+    """Move fine-tuned weights a little back towards their start, so that less of what they knew is lost."""
+    (tuned, facts), earlier, target = read_tensors(path), read_tensors(start)[0], path.with_stem("blended")
+    mixed = {name: x.lerp(earlier[name].to(x), _KEPT_SHARE) for name, x in tuned.items()}
+    write_tensors(target, mixed, facts, read_provenance(path) | {"share_of_start": _KEPT_SHARE})
+    return target
 
 
 def make_batch(utterances: list[Utterance], encoder: TextEncoder) -> Batch:
@@ -134,6 +143,8 @@ def main() -> None:
     options = parser.parse_args()
     start_from = SHIPPED_READER if options.from_shipped else None
     path = train_reader(options.run, options.max_steps, start_from, options.favour)
+    if start_from:
+        path = blended(path, start_from)
     reader = Reader(ReaderConfig(checkpoint=path.name), options.run, TextEncoder(torch.device("cpu")))
     for name, share in score_reader(partial(reader.read, calibration=ReaderCalibration()), read_voices(True)).items():
         print(f"{share:.3f}  {name}")

@@ -84,7 +84,7 @@ def test_a_new_label_on_a_thing_is_looked_at(bench, monkeypatch):
     rgb.reshape(-1, 3)[label] = 255
     monkeypatch.setattr(encoder, "images", lambda *views, real=encoder.images: shown.extend(views[0]) or real(*views))
     assert bench.watch.see(cloud.replaced(rgb=rgb), 1.0, bench.frame.pose)
-    bench.watch.ground("the bowl")
+    bench.watch.prepare()  # a sentence would also crop its shortlist
     assert 1 <= len(shown) <= 2
 
 
