@@ -49,13 +49,13 @@ def with_added(
         candidates, config, operators_on(encoders.device)
     )
     matcher = ShortlistMatcher(candidates, lead.matcher, lead.embeddings, source.crop, encoders, calibration)
-    # A clump of several things is too large for whatever it looks like, so only whole things speak for the scale.
-    whole = np.flatnonzero(candidates.is_object & matcher.seen & (candidates.wholeness > 0))
-    judged = np.isin(
-        np.arange(len(candidates)), candidates.masks.distinct(whole[np.argsort(-candidates.wholeness[whole])])
-    )
-    lengths = candidates.layout.sizes.max(1)
-    scale = lead.scale and ScaleCheck(encoders.nouns, matcher.pooled, lengths, judged & (candidates.kind != "room"))
+    scale = lead.scale
+    # A clump is too large for whatever it looks like, so only whole things speak for the scale. Renderings mislead.
+    if scale and candidates.kind != "room" and not matcher.rendered:
+        whole = np.flatnonzero(candidates.is_object & matcher.seen & (candidates.wholeness > 0))
+        judged = candidates.masks.distinct(whole[np.argsort(-candidates.wholeness[whole])])
+        lengths = candidates.layout.sizes.max(1)
+        scale = ScaleCheck(encoders.nouns, matcher.pooled, lengths, np.isin(np.arange(len(candidates)), judged))
     return replace(lead, matcher=matcher, scale=scale, look=matcher.look)
 
 

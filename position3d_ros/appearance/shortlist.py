@@ -35,7 +35,7 @@ class ShortlistMatcher:
         self._candidates, self._lead, self._crop = candidates, lead, crop
         self._encoders, self._calibration = encoders, calibration
         self._kept: dict[int, SegmentEmbedding] = dict(embeddings)
-        self._rendered = any(view.rendered for view in candidates.pictures)
+        self.rendered = any(view.rendered for view in candidates.pictures)
         vectors = pooled_embeddings(encoders.image, candidates.pictures, candidates.masks)
         self.pooled, self.seen = self._matcher(vectors), vectors.any(1).cpu().numpy()
 
@@ -55,7 +55,7 @@ class ShortlistMatcher:
         )
         matches = np.minimum(rough, _NOT_LISTED)
         matches[:, :first] = self._lead.match(phrases)
-        share = config.rendered_pooled_share if self._rendered else config.pooled_share
+        share = config.rendered_pooled_share if self.rendered else config.pooled_share
         for phrase, row, pooled, listed in zip(phrases, matches, rough, lists, strict=True):
             room = candidates.kind == "room"  # its leading candidates are not matched by their crops alone
             if len(cropped := listed if room else np.append(np.arange(first), listed)):
@@ -63,7 +63,7 @@ class ShortlistMatcher:
                 (close,), twins = crops.match([phrase]), TwinMatcher(crops, candidates.layout.take(cropped))
                 mixed = (close + share * (pooled[cropped] - close) * self.seen[cropped]) @ twins.shares
                 row[cropped] = config.room_weight * mixed + config.room_bias if room else mixed
-            row[listed] += config.rendered_bias * self._rendered
+            row[listed] += config.rendered_bias * self.rendered
         return matches
 
     def _shortlist(self, rough: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ from position3d_ros.geometry.splatting import project
 
 _NEAR = 0.15  # m
 _MAX_RADIUS = 12.0  # pixels
-_SPACING_SAMPLES = 30_000
 
 
 def restore_photograph(rows: np.ndarray, columns: np.ndarray, rgb: np.ndarray) -> Image.Image:
@@ -36,11 +35,13 @@ def whole_picture(rgb: np.ndarray) -> Image.Image:
     return filled(rgb, covered, 0.003 * rgb.shape[1]) if 0 < covered.mean() <= 0.99 else Image.fromarray(rgb)
 
 
-def surface_spacing(xyz: np.ndarray) -> float:
-    """The usual distance between neighbouring points [N, 3]. On a surface, it falls with the root of their number."""
-    sample = xyz[np.random.default_rng(0).choice(len(xyz), min(len(xyz), _SPACING_SAMPLES), replace=False)]
+def surface_spacing(sample: np.ndarray, count: int | None = None) -> float:
+    """The usual distance between neighbours among `count` points, from a random sample [N, 3] or from all of them.
+
+    On a surface, it falls with the root of their number.
+    """
     third = KDTree(sample).query(sample[::30], [min(3, len(sample))])[0]
-    return float(1.4 * np.median(third) * np.sqrt(len(sample) / len(xyz)))
+    return float(1.4 * np.median(third) * np.sqrt(len(sample) / (count or len(sample))))
 
 
 def render_frame(

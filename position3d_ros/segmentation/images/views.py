@@ -20,7 +20,7 @@ from position3d_ros.segmentation.surface import GREY
 
 _SAMPLES, _TRIAL_POINTS, _MAX_RENDERED = 6000, 60_000, 2_000_000
 _SIZE, _TRIAL_SHRINK = (512, 384), 4  # pixels of a rendering; and how much smaller one is that only tests a pose
-_AIMS = 10
+_AIMS, _SPACING_POINTS = 10, 30_000
 _FILLED = 4  # pixels; farther into a hole, a rendering is grey
 _BACKGROUND_WEIGHT = 0.15  # of a point that geometry takes for no object
 
@@ -108,7 +108,7 @@ def _renderings(candidates: Candidates, sample: _Sample, config: ViewConfig) -> 
     cloud, valid, rng = candidates.view.cloud, candidates.view.valid, np.random.default_rng(0)
     points = cloud.select(valid if len(valid) <= _MAX_RENDERED else rng.choice(valid, _MAX_RENDERED, replace=False))
     few = points.select(rng.choice(len(points), min(len(points), _TRIAL_POINTS), replace=False))
-    spacing, focal = surface_spacing(points.xyz), config.focal * _SIZE[0]
+    spacing, focal = surface_spacing(few.xyz[:_SPACING_POINTS], len(points)), config.focal * _SIZE[0]
     poses = _poses(candidates, sample, config.spacings_away * spacing)
     trial = spacing * np.sqrt(len(points) / len(few)), focal / _TRIAL_SHRINK
     small = _SIZE[0] // _TRIAL_SHRINK, _SIZE[1] // _TRIAL_SHRINK

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from pydantic import PositiveFloat
-from scipy.spatial import KDTree
 
 from position3d_ros.cloud.point_cloud import PointCloud
 from position3d_ros.cloud.rendering import surface_spacing
@@ -39,9 +38,7 @@ def is_room(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> 
     """A camera's view is none, nor is a close scan of a workspace, nor a map whose camera now looks at one."""
     if viewpoint.has_picture or (viewpoint.frames and _is_close_up(viewpoint.frames[-1].depth, config)):
         return False
-    valid = np.flatnonzero(cloud.valid())
-    chosen = np.random.default_rng(0).choice(valid, min(len(valid), _SAMPLES), replace=False)
-    sample = viewpoint.relative(cloud.select(chosen).xyz)
+    sample, count = _sample(cloud, viewpoint)
     if _area(sample, config) < config.min_area:
         return False
     guessed = cloud.viewpoint is None and viewpoint.position.any()
@@ -49,8 +46,7 @@ def is_room(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> 
     in_range = np.median(np.linalg.norm(sample, axis=1)) < config.sensor_range
     if one_way and in_range and view_overlap(sample[:6000], np.zeros(3)) < config.max_view_overlap:
         return False
-    # On a surface, the spacing falls with the root of the number of points.
-    spacing = 1.4 * np.median(KDTree(sample).query(sample[::30], [3])[0]) * np.sqrt(len(sample) / len(valid))
+    spacing = surface_spacing(sample, count)
     close = np.linalg.norm(sample - np.median(sample, axis=0), axis=1) < config.close
     close |= one_way & (np.linalg.norm(sample, axis=1) < config.reach)
     return bool(spacing > config.fine_spacing or close.mean() < config.close_share)
@@ -58,10 +54,16 @@ def is_room(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> 
 
 def scales_of(cloud: PointCloud, viewpoint: Viewpoint, config: RoomTestConfig) -> set[str]:
     """A cloud is fine enough for the things on a table, or large enough for furniture, or both."""
-    points = cloud.select(cloud.valid()).xyz
-    sample = viewpoint.relative(points[np.random.default_rng(0).choice(len(points), _SAMPLES)])
-    fine, large = surface_spacing(points) < config.coarse_spacing, _area(sample, config) > config.furniture_area
+    sample, count = _sample(cloud, viewpoint)
+    fine, large = surface_spacing(sample, count) < config.coarse_spacing, _area(sample, config) > config.furniture_area
     return {kind for kind, holds in (("tabletop", fine), ("room", large)) if holds}
+
+
+def _sample(cloud: PointCloud, viewpoint: Viewpoint) -> tuple[np.ndarray, int]:
+    """Some random points, relative to the viewpoint, and how many there are in all."""
+    valid = np.flatnonzero(cloud.valid())
+    chosen = np.random.default_rng(0).choice(valid, min(len(valid), _SAMPLES), replace=False)
+    return viewpoint.relative(cloud.select(chosen).xyz), len(valid)
 
 
 def _area(sample: np.ndarray, config: RoomTestConfig) -> float:
