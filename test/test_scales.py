@@ -1,13 +1,18 @@
 """One scene holds things of all scales, some of which only a picture shows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from skimage import data
 from support import iou
 
 from position3d_ros import PointCloud, Status, Watch
+from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.data.samples import Tabletop
+from position3d_ros.encoders import segment_anything
 from position3d_ros.segmentation.images import segmenter
 
 PRINT = np.s_[330:430, 410:550]
@@ -51,10 +56,25 @@ def test_a_thing_and_its_parts_are_counted_once(grounder, printed):
     assert len(mugs) == 2 and not np.intersect1d(mugs[0].indices, mugs[1].indices).size
 
 
-def test_a_picture_is_segmented_once(grounder, printed, monkeypatch):
-    grounder.encode(printed[0].cloud)
+def test_a_keyframe_is_worked_on_once_and_its_masks_reach_the_map(grounder, printed, monkeypatch):
+    (scene, mask), encoder = printed, grounder.model.encoders.image
+    chosen, frames = np.flatnonzero(scene.cloud.valid())[::3], [PosedFrame.from_cloud(scene.cloud, np.eye(4))]
+    cloud = scene.cloud.select(chosen).replaced(viewpoint=np.zeros(3))
+    first = grounder.encode(cloud, frames)
+    assert iou(grounder.ground(first, "the photo of a cat").mask, mask.ravel()[chosen]) > 0.85
     monkeypatch.setattr(segmenter, "segment_picture", lambda *_: pytest.fail("it was segmented again"))
-    assert grounder.encode(printed[0].cloud).token_count == printed[0].token_count
+    monkeypatch.setattr(encoder, "patches", lambda *_: pytest.fail("it was encoded again"))
+    again = grounder.complete(replace(grounder.segment(cloud, frames), embeddings=first.embeddings))
+    assert again.token_count == first.token_count
+
+
+def test_the_image_segmenter_works_in_bfloat16(grounder, tabletop, monkeypatch):
+    monkeypatch.setattr(segment_anything, "encoder_dtype", lambda _: torch.bfloat16)
+    sam, banana = segment_anything.SegmentAnything(grounder.device), tabletop.masks["yellow banana"]
+    rows, columns = np.nonzero(banana)
+    place = np.array([[columns[len(rows) // 2] / banana.shape[1], rows[len(rows) // 2] / banana.shape[0]]])
+    outlines = sam.outline(sam.embed(tabletop.cloud.rgb), place).logits
+    assert max(iou(np.asarray(Image.fromarray(own).resize(banana.shape[::-1])) > 0, banana) for own in outlines) > 0.7
 
 
 def test_a_flat_thing_keeps_its_id_until_it_is_taken(grounder):

@@ -12,6 +12,7 @@ from position3d_ros.appearance.crop_sources import CropSource, PictureCropSource
 from position3d_ros.appearance.crops import CropConfig
 from position3d_ros.appearance.embeddings import Embeddings, embed
 from position3d_ros.appearance.matching import CropMatcher, LabelMatcher, Matcher, RoomMatcher, TwinMatcher
+from position3d_ros.appearance.pooling import PatchPooler
 from position3d_ros.appearance.scale import ScaleCheck
 from position3d_ros.appearance.shortlist import ShortlistMatcher
 from position3d_ros.calibration import OpenCalibration
@@ -38,25 +39,6 @@ class AppearanceModel(Protocol):
     def describe(self, candidates: Candidates, known: Embeddings, calibration: OpenCalibration) -> Appearance:
         """`known` are the embeddings that still hold from an earlier scene."""
         ...
-
-
-def with_added(
-    lead: Appearance, candidates: Candidates, config: CropConfig, encoders: Encoders, calibration: OpenCalibration
-) -> Appearance:
-    """Extend the leading candidates' appearance to those that other segmenters have added."""
-    assert candidates.wholeness is not None
-    source = (PictureCropSource if candidates.kind == "room" else CropSource)(
-        candidates, config, operators_on(encoders.device)
-    )
-    matcher = ShortlistMatcher(candidates, lead.matcher, lead.embeddings, source.crop, encoders, calibration)
-    scale = lead.scale
-    # A clump is too large for whatever it looks like, so only whole things speak for the scale. Renderings mislead.
-    if scale and candidates.kind != "room" and not matcher.rendered:
-        whole = np.flatnonzero(candidates.is_object & matcher.seen & (candidates.wholeness > 0))
-        judged = candidates.masks.distinct(whole[np.argsort(-candidates.wholeness[whole])])
-        lengths = candidates.layout.sizes.max(1)
-        scale = ScaleCheck(encoders.nouns, matcher.pooled, lengths, np.isin(np.arange(len(candidates)), judged))
-    return replace(lead, matcher=matcher, scale=scale, look=matcher.look)
 
 
 @dataclass(frozen=True)
@@ -133,6 +115,29 @@ class LabelAppearance:
         return Appearance(
             LabelMatcher(self.encoders.text, candidates.labels, calibration.labels), calibration.labels.present
         )
+
+
+class AddedAppearance:
+    """It extends the leading candidates' appearance to those that other segmenters have added."""
+
+    def __init__(self, config: CropConfig, encoders: Encoders) -> None:
+        self.config, self.encoders, self._pooler = config, encoders, PatchPooler()
+
+    def extend(self, lead: Appearance, candidates: Candidates, calibration: OpenCalibration) -> Appearance:
+        assert candidates.wholeness is not None
+        encoders, room, scale = self.encoders, candidates.kind == "room", lead.scale
+        source = (PictureCropSource if room else CropSource)(candidates, self.config, operators_on(encoders.device))
+        pooled = self._pooler.embed(encoders.image, candidates.pictures, candidates.masks)
+        matcher = ShortlistMatcher(
+            candidates, lead.matcher, lead.embeddings, pooled, source.crop, encoders, calibration
+        )
+        # A clump is too large for whatever it looks like, so only whole things speak for the scale. Renderings mislead.
+        if scale and not room and not matcher.rendered:
+            whole = np.flatnonzero(candidates.is_object & matcher.seen & (candidates.wholeness > 0))
+            judged = np.zeros(len(candidates), bool)
+            judged[candidates.masks.distinct(whole[np.argsort(-candidates.wholeness[whole])])] = True
+            scale = ScaleCheck(encoders.nouns, matcher.pooled, candidates.layout.sizes.max(1), judged)
+        return replace(lead, matcher=matcher, scale=scale, look=matcher.look)
 
 
 def _crop_matcher(encoders: Encoders, embeddings: Embeddings, calibration: OpenCalibration) -> CropMatcher:

@@ -9,7 +9,6 @@ from torch import Tensor
 from position3d_ros.appearance.crops import Crop
 from position3d_ros.appearance.embeddings import Embeddings, SegmentEmbedding, embed
 from position3d_ros.appearance.matching import CropMatcher, Matcher, TwinMatcher
-from position3d_ros.appearance.pooling import pooled_embeddings
 from position3d_ros.calibration import OpenCalibration
 from position3d_ros.encoders.bundle import Encoders
 from position3d_ros.segmentation.candidates import Candidates
@@ -18,7 +17,7 @@ _UNSEEN, _NOT_LISTED = -8.0, -6.0  # logits, of what no view shows and of what i
 
 
 class ShortlistMatcher:
-    """`lead` matches the leading candidates, which have the `embeddings`. `crop` gives the crop of any candidate.
+    """`lead` matches the leading candidates, which have the `embeddings`. All have `pooled` ones, and a `crop`.
 
     A shortlist depends on its phrase alone, so an answer is the same whichever crops have been kept.
     """
@@ -28,6 +27,7 @@ class ShortlistMatcher:
         candidates: Candidates,
         lead: Matcher,
         embeddings: Embeddings,
+        pooled: Tensor,
         crop: Callable[[int], Crop],
         encoders: Encoders,
         calibration: OpenCalibration,
@@ -36,8 +36,7 @@ class ShortlistMatcher:
         self._encoders, self._calibration = encoders, calibration
         self._kept: dict[int, SegmentEmbedding] = dict(embeddings)
         self.rendered = any(view.rendered for view in candidates.pictures)
-        vectors = pooled_embeddings(encoders.image, candidates.pictures, candidates.masks)
-        self.pooled, self.seen = self._matcher(vectors), vectors.any(1).cpu().numpy()
+        self.pooled, self.seen = self._matcher(pooled), pooled.any(1).cpu().numpy()
 
     def match(self, phrases: list[str]) -> np.ndarray:
         """These logits [P, S] need no new crop."""

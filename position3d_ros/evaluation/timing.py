@@ -28,8 +28,10 @@ SENTENCES = [[form.format(quality, *_THINGS, "can") for form in _FORMS] for qual
 _LOAD_ENCODERS = """
 import torch
 from position3d_ros.encoders.pretrained import MINILM, SIGLIP
+from position3d_ros.encoders.segment_anything import SegmentAnything
 for encoder in (MINILM, SIGLIP):
     encoder.load(torch.device("cpu"), torch.float32)
+SegmentAnything(torch.device("cpu"))
 """
 
 

@@ -85,6 +85,12 @@ class Masks:
         """Widen `chosen` [S] to the masks that lie much within one of those: its parts, and its other extents."""
         return chosen if self.disjoint else chosen | (self.shares[:, chosen] > _CONFLICT).any(1)
 
+    def per_point(self, values: np.ndarray) -> np.ndarray:
+        """Give each point [N] the greatest of the values [S] of the masks that hold it, and at least 0."""
+        spread = np.zeros(len(self.labels), values.dtype)
+        np.maximum.at(spread, self.indices, np.repeat(values, self.sizes))
+        return spread
+
     def union(self, masks: np.ndarray) -> np.ndarray:
         """The ascending indices of the points that any of these masks holds."""
         if len(masks) == 1:

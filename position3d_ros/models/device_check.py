@@ -107,7 +107,7 @@ def _scores(scene: Scene, prediction: Prediction) -> np.ndarray:
     """How strongly the queries together claim each point [N]. Neither their order nor any threshold changes it."""
     confidence = prediction.confidence
     claims = confidence @ prediction.masks / max(confidence.sum(), 1)
-    return np.append(claims, 0)[scene.point_tokens]
+    return scene.masks.per_point(claims)
 
 
 def _shared_points(first: np.ndarray, second: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from position3d_ros.segmentation.surface import GREY
 def heat_colours(scene: Scene, heat_map: HeatMap, indices: np.ndarray) -> np.ndarray:
     """Colour the points at flat `indices` from blue for the least to red for the most, over the scene in grey."""
     assert scene.cloud is not None
-    points, heat = scene.cloud.select(indices), np.append(heat_map.heat, 0)[scene.point_tokens[indices]]
+    points, heat = scene.cloud.select(indices), scene.masks.per_point(heat_map.heat)[indices]
     grey = GREY if points.rgb is None else points.rgb.mean(1, keepdims=True)
     opacity = 0.35 + 0.55 * np.sqrt(heat[:, None])
     return (opacity * colormaps["turbo"](0.08 + 0.85 * heat, bytes=True)[:, :3] + (1 - opacity) * grey).astype(np.uint8)

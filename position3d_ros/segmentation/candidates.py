@@ -1,6 +1,7 @@
 """Candidates are the things in a scene that a sentence may mean. A segmenter proposes them."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
@@ -22,8 +23,10 @@ from position3d_ros.segmentation.layout import ROLES, Layout
 from position3d_ros.segmentation.surface import Surface
 from position3d_ros.stopwatch import Stopwatch
 
+KEPT_KEYFRAMES = 16
 _COLOUR_SAMPLES = 500
 Source = TypeVar("Source", contravariant=True)
+Value = TypeVar("Value")
 
 
 class CloudView(NamedTuple):
@@ -70,6 +73,14 @@ class View(NamedTuple):
     depths: np.ndarray  # [K], metres
     frame: PosedFrame | None = None  # unless it is the cloud's own photograph
     rendered: bool = False
+
+    def once(self, known: MutableMapping[bytes, Value], work: Callable[[], Value]) -> Value:
+        """Do some work on this picture. That on a keyframe is kept in `known`, since a live map shows it many times."""
+        if self.frame is None or self.rendered:
+            return work()
+        if (key := hashlib.blake2b(self.rgb.tobytes() + self.depth.tobytes()).digest()) not in known:
+            known[key] = work()
+        return known[key]
 
 
 class Evidence(NamedTuple):

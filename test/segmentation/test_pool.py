@@ -53,6 +53,7 @@ def test_masks_match_their_dense_twin(rng):
     assert np.array_equal(masks.union(some), np.flatnonzero(dense[some].any(0)))
     assert np.array_equal(masks.labels, np.where(dense.any(0), (dense * dense.sum(1, keepdims=True)).argmax(0), -1))
     assert masks.disjoint == (dense.sum(0).max() <= 1)
+    assert np.array_equal(masks.per_point(np.arange(5)), (dense * np.arange(5)[:, None]).max(0))
     distinct = masks.distinct(some[masks.sizes[some] > 0])
     assert not np.triu(masks.conflicts[np.ix_(distinct, distinct)], 1).any()
     assert all(masks.conflicts[i, distinct].any() for i in some if masks.sizes[i])

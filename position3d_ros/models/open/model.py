@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from position3d_ros.appearance.crops import CropConfig
-from position3d_ros.appearance.models import Appearance, with_added
+from position3d_ros.appearance.models import AddedAppearance, Appearance
 from position3d_ros.calibration import OpenCalibration
 from position3d_ros.cloud.frames import PosedFrame
 from position3d_ros.cloud.point_cloud import PointCloud
@@ -42,6 +41,7 @@ class OpenModel:
         self.calibration, self.pool = calibration, parts.load_pool(folder, device, with_images=True)
         self.encoders = Encoders(folder, device)
         self.appearance = parts.load_appearance(self.encoders)
+        self.added = AddedAppearance(parts.shortlist_crops, self.encoders)
         self.reader = Reader(parts.reader, folder, self.encoders.text)
         self.decoder: Decoder[Any] = Position3DDecoder(parts.decoder, folder, self.encoders, calibration.extents)
         if unserved := {segmenter.kind for segmenter in self.pool.segmenters} - self.appearance.keys():
@@ -66,7 +66,7 @@ class OpenModel:
         stopwatch.lap("proxies")
         appearance = self.appearance[lead.kind].describe(lead, scene.embeddings, self.calibration)
         if candidates.added:
-            appearance = with_added(appearance, candidates, CropConfig(), self.encoders, self.calibration)
+            appearance = self.added.extend(appearance, candidates, self.calibration)
         stopwatch.lap("appearance")
         # A kept scene needs no voxels, which only served to render its crops.
         encoding = OpenEncoding(replace(candidates, view=None, surface=None, pictures=()), appearance, features)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
+from position3d_ros.appearance.crops import CropConfig
 from position3d_ros.appearance.models import (
     AppearanceModel,
     CropAppearance,
@@ -50,6 +51,7 @@ class OpenParts:
     images: ImageSegmenterConfig | None = ImageSegmenterConfig()  # without it, the leading segmenter is the only one
     candidates: PoolConfig = PoolConfig()
     appearance: tuple[AppearanceConfig, ...] = (CropAppearanceConfig(), RoomAppearanceConfig(), LabelAppearanceConfig())
+    shortlist_crops: CropConfig = CropConfig()
     reader: ReaderConfig = ReaderConfig()
     decoder: DecoderConfig = DecoderConfig()
 

@@ -67,34 +67,34 @@ def merge_views(views: Sequence[View], lifted: Sequence[list[tuple[np.ndarray, f
     quality = np.array([value for own in lifted for _, value in own])
     if len(views) == 1 or not len(masks):
         return Lifted(masks, quality)
-    source, shows = (
-        np.repeat(np.arange(len(views)), [len(own) for own in lifted]),
-        np.zeros((point_count, len(views)), bool),
-    )
+    source = np.repeat(np.arange(len(views)), [len(own) for own in lifted])
+    shows = np.zeros((point_count, len(views)), bool)
     for number, view in enumerate(views):
         shows[view.points, number] = True
+    merged, best = [], []
+    for members in _groups(masks, source, shows):
+        points, votes = np.unique(np.concatenate([masks[i] for i in members]), return_counts=True)
+        points = points[2 * votes >= shows[points][:, source[members]].sum(1)]
+        if len(points):
+            merged.append(points)
+            best.append(quality[members].max())
+    return Lifted(Masks.from_indices(merged, point_count), np.array(best))
+
+
+def _groups(masks: Masks, source: np.ndarray, shows: np.ndarray) -> list[list[int]]:
+    """Join masks, the most alike first, but never two of one view. `shows` [N, V] says which views show each point."""
     in_view = np.array([shows[masks[i]].sum(0) for i in range(len(masks))])[:, source]
-    shared = masks.intersections
     comparable = np.maximum(in_view / masks.sizes[:, None], in_view.T / masks.sizes) > _SHARED_VIEW
-    agreement = shared / (in_view + in_view.T - shared).clip(1)
-    groups = [[i] for i in range(len(masks))]
-    group = np.arange(len(masks))
+    agreement = masks.intersections / (in_view + in_view.T - masks.intersections).clip(1)
     pairs = np.argwhere(np.triu(comparable & (agreement > _SAME) & (source[:, None] != source)))
-    for a, b in pairs[
-        np.argsort(
-            -(agreement * np.sqrt(shared / np.maximum.outer(masks.sizes, masks.sizes)))[tuple(pairs.T)], kind="stable"
-        )
-    ]:
+    likeness = agreement * np.sqrt(np.minimum(masks.shares, masks.shares.T))
+    groups, group = [[i] for i in range(len(masks))], np.arange(len(masks))
+    for a, b in pairs[np.argsort(-likeness[tuple(pairs.T)], kind="stable")]:
         first, second = groups[group[a]], groups[group[b]]
         if not set(source[first]) & set(source[second]):
             groups[group[b]], group[second] = [], group[a]
             first += second
-    merged = []
-    for members in (groups := [members for members in groups if members]):
-        points, votes = np.unique(np.concatenate([masks[i] for i in members]), return_counts=True)
-        merged.append(points[2 * votes >= shows[points][:, source[members]].sum(1)])
-    best = np.array([quality[members].max() for members in groups])
-    return Lifted(Masks.from_indices(merged, point_count), best)
+    return [members for members in groups if members]
 
 
 def with_unseen(masks: Masks, views: Sequence[View], source: CloudView, reach: float) -> Masks:

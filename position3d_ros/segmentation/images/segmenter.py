@@ -1,7 +1,7 @@
 """The image segmenter adds what geometry cannot tell: flat things, things that touch, whole furniture, and parts."""
 
-import hashlib
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -17,14 +17,13 @@ from position3d_ros.geometry.boxes import Box, upright_box
 from position3d_ros.geometry.masks import Masks
 from position3d_ros.geometry.voxels import group_mean
 from position3d_ros.segmentation.box_fitting import BoxFitConfig, rest_on_support
-from position3d_ros.segmentation.candidates import Candidates, Evidence, View
+from position3d_ros.segmentation.candidates import KEPT_KEYFRAMES, Candidates, Evidence, View
 from position3d_ros.segmentation.images.lifting import lift, merge_views, with_unseen
 from position3d_ros.segmentation.images.prompting import PictureMasks, PromptConfig, segment_picture
 from position3d_ros.segmentation.images.views import ViewConfig, choose_views
 from position3d_ros.segmentation.layout import ROLES
 from position3d_ros.stopwatch import Stopwatch
 
-_KEPT_PICTURES = 24
 _SAMPLES, _LEVEL_SAMPLES = 500, 20_000  # points of a mask, and of the supports
 _TRIMMED = 1.0  # per cent of a mask's points, that may lie outside its box on each side
 _OBJECT = np.where(np.array(ROLES) == "object", 0.96, 0.02)
@@ -43,7 +42,7 @@ class ImageSegmenterConfig:
 class ImageSegmenter:
     def __init__(self, config: ImageSegmenterConfig, device: torch.device) -> None:
         self.config, self.sam = config, SegmentAnything(device)
-        self._known: LRUCache[bytes, PictureMasks] = LRUCache(_KEPT_PICTURES)
+        self._known: LRUCache[bytes, PictureMasks] = LRUCache(KEPT_KEYFRAMES)
 
     def segment(self, lead: Candidates, stopwatch: Stopwatch) -> Candidates | None:
         """`lead` are geometry's candidates, which set the frame. It is None if no picture shows anything."""
@@ -81,11 +80,7 @@ class ImageSegmenter:
         return found
 
     def _outlines(self, view: View) -> PictureMasks:
-        """A live map's keyframe is worked on once."""
-        key = hashlib.blake2b(view.rgb.tobytes() + view.depth.tobytes()).digest()
-        if (masks := self._known.get(key)) is None:
-            masks = self._known[key] = segment_picture(self.sam, view.rgb, view.depth, self.config.prompts)
-        return masks
+        return view.once(self._known, partial(segment_picture, self.sam, view.rgb, view.depth, self.config.prompts))
 
     def _roles(self, masks: Masks, lead: Candidates) -> np.ndarray:
         """A mask is an object, unless it is mostly a large share of what geometry takes for a support or a wall."""
