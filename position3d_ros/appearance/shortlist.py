@@ -13,6 +13,7 @@ from position3d_ros.calibration import OpenCalibration
 from position3d_ros.encoders.bundle import Encoders
 from position3d_ros.segmentation.candidates import Candidates
 
+_SAME_IOU = 0.6
 _UNSEEN, _NOT_LISTED = -8.0, -6.0  # logits, of what no view shows and of what is not on the shortlist
 
 
@@ -71,7 +72,11 @@ class ShortlistMatcher:
         promise = rough + np.minimum(wholeness, 1)
         listed = (promise > promise.max() - config.margin) & (wholeness > config.least_wholeness)
         order = first + np.argsort(-promise[first:], kind="stable")
-        return order[listed[order]][: config.length]
+        order, masks = order[listed[order]], self._candidates.masks
+        # However many things fit, none that seems whole is passed over, unless a leading candidate stands for it.
+        others = masks.distinct(order)
+        others = others[(wholeness[others] > 0) & (masks.ious[others, :first].max(1) < _SAME_IOU)]
+        return np.union1d(order[: config.length], others)
 
     def _rough(self, phrases: list[str]) -> np.ndarray:
         return np.where(self.seen, self.pooled.match(phrases), _UNSEEN)
