@@ -15,7 +15,7 @@ from position3d_ros.data.samples import Tabletop
 from position3d_ros.encoders import segment_anything
 from position3d_ros.segmentation.images import segmenter
 
-PRINT = np.s_[330:430, 410:550]
+PRINT = np.s_[340:440, 450:590]
 
 
 def with_print(table, printed=True):

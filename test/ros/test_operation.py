@@ -215,22 +215,28 @@ def test_a_scene_at_rest_is_encoded_before_it_is_asked_about(grounder, table, mo
         frame = table.photograph(width=320)
         return PointCloud(frame.xyz, frame.rgb)
 
-    encoder, shown = grounder.model.encoders.image, []
+    encoder, pool, shown, widened = grounder.model.encoders.image, grounder.model.pool, [], []
     monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
     robot = Robot("ahead")
     node = GroundingNode(context=robot.context, namespace="ahead")
     robot.executor.add_node(node)
     with robot:
         robot.start_camera()
-        monkeypatch.setattr(encoder, "images", lambda *views, real=encoder.images: shown.append(1) or real(*views))
+        monkeypatch.setattr(
+            encoder, "images", lambda *views, real=encoder.images: shown.extend(views[0]) or real(*views)
+        )
+        monkeypatch.setattr(pool, "widen", lambda *given, real=pool.widen: widened.append(1) or real(*given))
         for y in (0.2, 0.1):
             table.put("red mug", 0.58, y)
             robot.stream([photograph()], 10)
             robot.until(lambda: shown and node._queue.idle_since)
             shown.clear()
+            widened.clear()
             assert not robot.centroids
             (mug,) = robot.ask("the mug", dry_run=True).objects
-            assert not shown
+            assert not widened and len(shown) <= grounder.calibration.shortlist.length  # only the sentence's own crops
+            shown.clear()
+            assert robot.ask("the mug", dry_run=True).objects and not shown
             assert moved(np.array(xyz(mug.centroid)), table.photograph(width=40).pose)[1] == pytest.approx(y, abs=0.03)
         assert not robot.set(encode_ahead=False)
         robot.until(lambda: node._queue.idle_since)
