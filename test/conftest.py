@@ -15,13 +15,10 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes every test that talks over DDS, so that no two of them meet.
-
-    It also takes the simulated GPU, which evens out the two shares.
-    """
+    """One worker takes every test that talks over DDS, so that no two of them meet."""
     for item in items:
         uses_dds = item.path.parent.name == "ros" or "bench" in item.name or "doctor" in item.name
-        item.add_marker(pytest.mark.xdist_group("dds" if uses_dds or item.path.name == "test_gpu.py" else "others"))
+        item.add_marker(pytest.mark.xdist_group("dds" if uses_dds else "others"))
 
 
 @pytest.fixture(scope="session")
