@@ -53,11 +53,11 @@ class ShortlistMatcher:
         self._kept.update(
             embed(self._encoders.image, self._crop, np.unique(np.concatenate(lists)).tolist(), self._kept)
         )
-        matches = np.minimum(rough, _NOT_LISTED)
-        matches[:, :first] = self._lead.match(phrases)
+        matches, room = np.minimum(rough, _NOT_LISTED), candidates.kind == "room"
+        if room:  # its leading candidates are not matched by their crops alone
+            matches[:, :first] = self._lead.match(phrases)
         share = config.rendered_pooled_share if self.rendered else config.pooled_share
         for phrase, row, pooled, listed in zip(phrases, matches, rough, lists, strict=True):
-            room = candidates.kind == "room"  # its leading candidates are not matched by their crops alone
             if len(cropped := listed if room else np.append(np.arange(first), listed)):
                 crops = self._matcher(torch.stack([self._kept[i].vector for i in cropped.tolist()]))
                 (close,), twins = crops.match([phrase]), TwinMatcher(crops, candidates.layout.take(cropped))

@@ -1,4 +1,4 @@
-"""A Scene is a cloud, or a list of boxes, as it is kept between sentences. It never changes."""
+"""A Scene is a cloud, or a list of boxes, as it is kept between sentences. No sentence changes what it answers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

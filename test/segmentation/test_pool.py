@@ -22,8 +22,10 @@ def proposal(kind, *ranges):
 
 def test_duplicates_go_and_the_leading_candidates_keep_their_places():
     lead, outlined = proposal("tabletop", (0, 100), (150, 155)), proposal("images", (1, 100), (0, 30), (0, 5))
-    merged = merge(lead, [outlined], PoolConfig())
-    assert (merged.masks.sizes.tolist(), merged.leading) == ([100, 5, 30, 5], 2)
+    outlined = replace(outlined, truncated=np.array([False, False, True]))
+    merged = merge(replace(lead, salient=1), [outlined], PoolConfig())
+    assert (merged.masks.sizes.tolist(), merged.leading, merged.salient) == ([100, 5, 30, 5], 2, 1)
+    assert merged.boxes == lead.boxes + outlined.boxes[1:] and merged.truncated.tolist() == [False] * 3 + [True]
     assert np.array_equal(merged.masks.labels, lead.masks.labels)
     assert merged.evidence.source.tolist() == ["tabletop", "tabletop", "images", "images"]
     assert merged.evidence.agreement == pytest.approx([0.99, 0, 0.3, 0.05])
