@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -26,6 +27,24 @@ def grounder():
     from position3d_ros import Grounder
 
     return Grounder(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def geometric_run(tmp_path_factory):
+    """The shipped run without its image segmenter, for tests that encode many frames and are about something else."""
+    from position3d_ros.calibration import OpenCalibration
+    from position3d_ros.models.runs import SHIPPED_FOLDER, read_calibration, read_run, write_run
+
+    folder = shutil.copytree(SHIPPED_FOLDER, tmp_path_factory.mktemp("geometric") / "run")
+    run = read_run(folder)
+    write_run(folder, run | {"parts": run["parts"] | {"images": None}}, read_calibration(folder, OpenCalibration))
+    return folder
+
+
+@pytest.fixture
+def without_images(grounder, monkeypatch):
+    """The same for `grounder`."""
+    monkeypatch.setattr(grounder.model.pool, "images", None)
 
 
 @pytest.fixture(scope="session")

@@ -42,11 +42,14 @@ def _at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
-def _metres(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) < 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"must be in metres, above 0 and below 1, not {text!r}")
+def _below_one(what: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        with suppress(ValueError):
+            if 0 < float(text) < 1:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"must be {what}, above 0 and below 1, not {text!r}")
+
+    return number
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -122,7 +125,7 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--form", choices=FORMS, help="of camera frames or fused scenes; default: all they have")
     evaluate.add_argument(
         "--jitter",
-        type=_metres,
+        type=_below_one("in metres"),
         nargs="?",
         const=JITTER,
         metavar="METRES",
@@ -132,6 +135,18 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--trust", type=Path, metavar="OUT.png", help="plot precision against coverage")
     evaluate.add_argument("--protocol", action="store_true", help="score as the papers do; default for prepared data")
     evaluate.add_argument("--shuffled", action="store_true", help="the same with the sentences shuffled: chance")
+
+    calibrate = commands.add_parser("calibrate", parents=[reporting], help="fit how sure FOUND must be to your scenes")
+    calibrate.add_argument("data", type=Path, nargs="+", help="labelled folders, as for `evaluate`")
+    calibrate.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the calibrated run")
+    calibrate.add_argument(
+        "--wrong",
+        type=_below_one("a share"),
+        default=0.04,
+        metavar="SHARE",
+        help="of FOUND answers; default: %(default)s",
+    )
+    calibrate.add_argument("--part", choices=PARTS, default="all", help="every third scene is held out")
 
     prepare = commands.add_parser("prepare", help="make a data set of ScanNet's scans or your own labelled clouds")
     prepare.add_argument("source", type=Path, help="ScanNet's folder, or one with expressions.jsonl and clouds")

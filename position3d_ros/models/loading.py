@@ -25,7 +25,7 @@ PAPERS: dict[str, tuple[Callable[[Any, Path], VoxelNetwork], type[VoxelConfig]]]
 MODELS = (NAME, *PAPERS)
 
 
-def load_model(model: str | Path, device: torch.device) -> Model:
+def run_folder(model: str | Path) -> Path:
     folder = SHIPPED_FOLDER if model == NAME else Path(model).expanduser()
     if not (folder / RUN_FILE).is_file():
         if str(model) in PAPERS:
@@ -34,7 +34,11 @@ def load_model(model: str | Path, device: torch.device) -> Model:
                 "and give RUN as the model"
             )
         raise ModelError(f"unknown model {str(model)!r}: give {NAME}, or the folder of a `position3d train` run")
-    run = read_run(folder)
+    return folder
+
+
+def load_model(model: str | Path, device: torch.device) -> Model:
+    run = read_run(folder := run_folder(model))
     if run["model"] in PAPERS:
         return VoxelModel(*PAPERS[run["model"]], folder, read_calibration(folder, Calibration), device)
     if run["model"] != NAME:
