@@ -97,9 +97,9 @@ def test_bad_input_gets_one_line(files, capsys, monkeypatch, arguments, cause):
     assert cause in err
 
 
-def test_evaluate_scores_each_form_and_draws_the_failures(files, capsys, tmp_path):
+def test_evaluate_scores_each_form_and_draws_the_failures(files, geometric_run, capsys, tmp_path):
     pictures = ["--failures", tmp_path / "failures.png", "--trust", tmp_path / "trust.png"]
-    _, out, _ = position3d(capsys, "evaluate", files, "--json", *pictures)
+    _, out, _ = position3d(capsys, "evaluate", files, "--json", "--model", geometric_run, *pictures)
     forms = json.loads(out)["parts"]["all"]
     assert list(forms) == ["organised", "shuffled", "fused"]
     for form in forms.values():
@@ -110,8 +110,8 @@ def test_evaluate_scores_each_form_and_draws_the_failures(files, capsys, tmp_pat
     assert (tmp_path / "failures.png").exists() and (tmp_path / "trust.png").exists()
 
 
-def test_evaluate_prints_a_table_for_a_generated_set(generated, capsys):
-    code, out, _ = position3d(capsys, "evaluate", generated, "--part", "held-out")
+def test_evaluate_prints_a_table_for_a_generated_set(generated, geometric_run, capsys):
+    code, out, _ = position3d(capsys, "evaluate", generated, "--part", "held-out", "--model", geometric_run)
     assert code == 0
     assert "mIoU, held-out scenes" in out
     assert "mean best IoU of the segments" in out

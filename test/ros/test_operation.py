@@ -247,10 +247,10 @@ def test_a_scene_at_rest_is_encoded_before_it_is_asked_about(grounder, table, mo
         node.destroy_node()
 
 
-def test_the_stress_trials_run():
+def test_the_stress_trials_run(geometric_run):
     assert fuzzing.fuzz(0.05, [])["passed"]
-    assert live.moves(0.015, ["fuse:=true", "max_cloud_age:=30"])["passed"]
-    unharmed = abuse.abuse(0.05, ["max_cloud_age:=30"])["unharmed"]
+    assert live.moves(0.015, ["fuse:=true", "max_cloud_age:=30", f"model:={geometric_run}"])["passed"]
+    unharmed = abuse.abuse(0.05, ["max_cloud_age:=30", f"model:={geometric_run}"])["unharmed"]
     assert [
         name for name, fine in unharmed.items() if not fine and name != "Ctrl-C in mid-request"
     ] == []  # that is timed

@@ -13,6 +13,8 @@ from position3d_ros.data.samples import AIM, EYE, Tabletop, flickering
 from position3d_ros.geometry.poses import moved
 from position3d_ros.tracking.change import SettleDetector
 
+geometric = pytest.mark.usefixtures("without_images")
+
 
 class Bench:
     """A table with three things, under a camera whose pose is known."""
@@ -51,6 +53,7 @@ def test_noise_keeps_the_scene_and_a_move_shows_the_encoder_only_what_moved(benc
 
 
 @pytest.mark.parametrize("organised", [True, False])
+@geometric
 def test_a_patched_cloud_is_old_only_where_nothing_has_changed(grounder, organised):
     table, watch, rng = Tabletop(), Watch(grounder), np.random.default_rng(0)
     for stamp, change in enumerate(
@@ -97,6 +100,7 @@ def test_a_stream_settles_once_after_each_change():
     assert settled == [False, True, False, False, False, True, False]
 
 
+@geometric
 def test_up_follows_a_camera_that_tilts_slowly(bench):
     for step in range(16):
         bench.look(aim=(0.62 - 0.005 * step, 0, 0.05))
@@ -118,6 +122,7 @@ def test_an_id_follows_a_slide_and_a_moving_camera(bench):
     assert bench.id_of("the mug") == mug
 
 
+@geometric
 def test_an_id_never_passes_to_a_twin(bench):
     bench.table.put("twin", 0.8, 0.12, like="red mug")
     bench.look()
@@ -131,6 +136,7 @@ def test_an_id_never_passes_to_a_twin(bench):
     assert not bench.watch.remembers(near)
 
 
+@geometric
 def test_twins_that_both_slide_keep_their_ids(bench):
     bench.table.put("twin", 0.85, 0.0, like="red mug")
     bench.look()
@@ -142,6 +148,7 @@ def test_twins_that_both_slide_keep_their_ids(bench):
     assert np.allclose([bench.place_of(near), bench.place_of(far)], [[0.66, 0.2], [0.85, -0.08]], atol=0.03)
 
 
+@geometric
 def test_a_twin_that_comes_into_view_is_not_the_one_that_left_it(bench):
     bench.table.things = {"red mug": bench.table.things["red mug"]}
     bench.table.put("twin", 0.58, -0.1, like="red mug")
@@ -172,6 +179,7 @@ def test_a_mug_under_a_slow_hand_is_hidden_and_keeps_its_id(bench, x, height):
     assert bench.id_of("the mug") == mug
 
 
+@geometric
 def test_a_mug_that_stays_half_hidden_can_be_asked_for_and_followed(bench):
     bench.look()
     mug = bench.id_of("the mug")
@@ -184,6 +192,7 @@ def test_a_mug_that_stays_half_hidden_can_be_asked_for_and_followed(bench):
 
 
 @pytest.mark.parametrize(("radius", "height"), [(0.033, 0.12), (0.045, 0.095), (0.04, 0.06)])
+@geometric
 def test_a_can_in_the_mugs_place_is_another_thing(bench, radius, height):
     bench.look()
     mug = bench.id_of("the mug")
@@ -220,6 +229,7 @@ def test_a_mug_of_a_slightly_other_colour_is_answered_as_afresh(bench, grounder)
 @pytest.mark.parametrize(
     ("given_to", "y"), [("nobody", 0.2), ("fusion", -0.19), ("watch", -0.19), ("a watch without fusion", -0.19)]
 )
+@geometric
 def test_left_stays_put_while_the_camera_goes_round(grounder, given_to, y):
     table, across = Tabletop(), [[1.3, 0, 0], [-1, 0, 0]]
     fusion = Fusion(observer=across if given_to == "fusion" else None)
@@ -235,6 +245,7 @@ def test_left_stays_put_while_the_camera_goes_round(grounder, given_to, y):
         assert moved(mug.centroid, pose)[1] == pytest.approx(y, abs=0.04)
 
 
+@geometric
 def test_bounds_drop_points_and_mark_what_they_cut(bench):
     to_camera = np.linalg.inv(bench.table.photograph(width=40).pose)
     workspace, hand = (
@@ -284,6 +295,7 @@ def test_a_map_is_named_from_its_keyframes_and_vouches_only_for_what_is_fresh(gr
         ({"viewpoint": [1.4, 0, 0.5]}, -0.19),
     ],
 )
+@geometric
 def test_left_is_the_observers(grounder, tabletop, outlook, y):
     scene = grounder.encode(tabletop.cloud.replaced(**outlook))
     for text in ("the mug on the left", "the mug left of the bowl"):
