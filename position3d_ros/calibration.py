@@ -91,6 +91,7 @@ class ShortlistCalibration:
 
     length: PositiveInt = 5
     margin: PositiveFloat = 3.0  # logits below the most promising candidate
+    close_margin: PositiveFloat = 1.5  # logits below the best match, within which even a scrap is looked at
     least_wholeness: FiniteFloat = -4.5  # a logit
     pooled_share: Probability = 0.45  # of a match; the rest is the crop's
     rendered_pooled_share: Probability = 0.2  # the same, where the views are renderings
@@ -109,6 +110,8 @@ class ExtentCalibration:
     squeeze: Probability = 0.5  # the share of the best match's excess over that, by which all are lowered
     margin: PositiveFloat = 2.5  # below the best match, within which a phrase fits a candidate
     floor: FiniteFloat = -2.0  # below which it fits only the best
+    score_wholeness: FiniteFloat = 0.25  # the weight in a score's logit of a wholeness below the next
+    sure_wholeness: FiniteFloat = 1.5
     doubt_power: FiniteFloat = 0.3  # a score is multiplied by this power of the certainty of its extent
 
 

@@ -88,12 +88,7 @@ def test_finds_what_is_meant(grounder, scenes, things, text, ids):
         (ROOM, "the lamp on the desk", Status.NOT_FOUND),
         (ROOM, "the lamp above the sink", Status.NOT_FOUND),
         (ROOM, "the lamp on the bed", Status.NOT_FOUND),
-        pytest.param(
-            ROOM,
-            "the lamp on the floor",
-            Status.NOT_FOUND,
-            marks=known_failure("the lamp on the nightstand scores enough for AMBIGUOUS"),
-        ),
+        (ROOM, "the lamp on the floor", Status.NOT_FOUND),
         (TRAY, "the kettle on the tray", Status.NOT_FOUND),
         (ROOM, "the nightstand next to the bed", Status.AMBIGUOUS),
     ],

@@ -97,3 +97,16 @@ def test_a_flat_thing_keeps_its_id_until_it_is_taken(grounder):
     assert [found.id for found in watch.ground("pick it up", after=result).objects] == [photo.id]
     assert watch.see(with_print(table, printed=False)[0], 2.0)
     assert watch.find(photo.id) is None and watch.is_gone(photo.id) and not watch.remembers(photo.id)
+
+
+def test_a_part_comes_with_its_parent_and_is_never_the_whole(grounder, scene, tabletop):
+    mug, result = tabletop.masks["white mug"], grounder.ground(scene, "the handle of the white mug")
+    handle = (result.objects + result.alternatives)[0]
+    points, outer = result.mask_of([handle]), np.nonzero(mug)[1].max() - 25  # the handle stands out to the right
+    assert result.status is not Status.NOT_FOUND and np.mean(np.nonzero(points)[1] > outer) > 0.8
+    assert points.sum() < 0.3 * mug.sum() and iou(result.mask_of([handle.parent]), mug) > 0.7
+
+
+@pytest.mark.parametrize("text", ["the handle of the kettle", "the lid of the banana"])
+def test_a_part_that_is_not_there_is_not_found(grounder, scene, text):
+    assert grounder.ground(scene, text).status is not Status.FOUND

@@ -30,7 +30,7 @@ class Appearance:
     embeddings: Embeddings = field(default_factory=dict)
     scale: ScaleCheck | None = None
     sure_match: float | None = None  # if given, whatever a match falls short of it is taken off the score's logit
-    look: Callable[[list[str], np.ndarray], np.ndarray] | None = None  # if given, it matches more surely, and slowly
+    look: Callable[..., np.ndarray] | None = None  # if given, it is ShortlistMatcher.look, which is surer and slower
 
 
 class AppearanceModel(Protocol):
@@ -69,9 +69,9 @@ class CropAppearance:
 @dataclass(frozen=True)
 class RoomAppearanceConfig:
     name: Literal["semantics and crops"] = "semantics and crops"
-    # A room's voxels are too coarse for more patches to tell. A scan shows several layers at once, so its points seem
-    # closer together than they are.
-    crops: CropConfig = CropConfig(rendered_patches=10, splat_size=1.35)
+    # A scan shows several layers at once, so its points seem closer together than they are. Its furniture is often
+    # too coarse to be known without what stands around it.
+    crops: CropConfig = CropConfig(splat_size=1.35, rendered_margin=1.6)
     min_voxels: PositiveInt = 60  # a crop of fewer shows nothing
 
 
@@ -131,8 +131,8 @@ class AddedAppearance:
         matcher = ShortlistMatcher(
             candidates, lead.matcher, lead.embeddings, pooled, source.crop, encoders, calibration
         )
-        # A clump is too large for whatever it looks like, so only whole things speak for the scale. Renderings mislead.
-        if scale and not room and not matcher.rendered:
+        # A clump is too large for whatever it looks like, so the whole things must confirm that the scale is wrong.
+        if scale and scale.misscaled and not room and not matcher.rendered:
             whole = np.flatnonzero(candidates.is_object & matcher.seen & (candidates.wholeness > 0))
             judged = np.zeros(len(candidates), bool)
             judged[candidates.masks.distinct(whole[np.argsort(-candidates.wholeness[whole])])] = True

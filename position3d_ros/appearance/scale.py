@@ -28,11 +28,11 @@ class ScaleCheck:
         shares = crops.noun_shares()[judged] * weights * len(weights) / (weights.sum() + 1e-9)
         oversized = shares[lengths > _SLACK * self._limits].sum()
         ordinary = shares[(lengths <= self._limits) & np.isfinite(self._limits)].sum()
-        self._misscaled = oversized > max(_MAJORITY * ordinary, _LEAST_OVERSIZED)
+        self.misscaled = oversized > max(_MAJORITY * ordinary, _LEAST_OVERSIZED)
 
     def doubt(self, phrase: str, length: float) -> str:
         """Why a thing of this length, which `phrase` names, must not be acted on; empty if nothing is amiss."""
-        if self._misscaled:
+        if self.misscaled:
             return f"most things in view are far too large for what they look like, {_ADVICE}"
         last = phrase.lower().rpartition(" ")[2]
         usual = LENGTHS.get(last) or LENGTHS.get(last.removesuffix("s"), np.inf)

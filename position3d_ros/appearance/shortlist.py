@@ -45,11 +45,11 @@ class ShortlistMatcher:
         matches[:, : self._candidates.leading] = self._lead.match(phrases)
         return matches
 
-    def look(self, phrases: list[str], among: np.ndarray) -> np.ndarray:
+    def look(self, phrases: list[str], among: np.ndarray, wholeness: np.ndarray) -> np.ndarray:
         """These logits [P, S] are surer. If the mask `among` [S] holds only a few candidates, each is cropped."""
         candidates, config, first = self._candidates, self._calibration.shortlist, self._candidates.leading
         rough, few = self._rough(phrases), np.flatnonzero(among & (among.sum() <= config.length))
-        lists = [np.union1d(self._shortlist(row), few[few >= first]) for row in rough]
+        lists = [np.union1d(self._shortlist(row, wholeness), few[few >= first]) for row in rough]
         self._kept.update(
             embed(self._encoders.image, self._crop, np.unique(np.concatenate(lists)).tolist(), self._kept)
         )
@@ -66,16 +66,16 @@ class ShortlistMatcher:
             row[listed] += config.rendered_bias * self.rendered
         return matches
 
-    def _shortlist(self, rough: np.ndarray) -> np.ndarray:
-        config, wholeness, first = self._calibration.shortlist, self._candidates.wholeness, self._candidates.leading
-        assert wholeness is not None
+    def _shortlist(self, rough: np.ndarray, wholeness: np.ndarray) -> np.ndarray:
+        config, first = self._calibration.shortlist, self._candidates.leading
         promise = rough + np.minimum(wholeness, 1)
         listed = (promise > promise.max() - config.margin) & (wholeness > config.least_wholeness)
         order = first + np.argsort(-promise[first:], kind="stable")
         order, masks = order[listed[order]], self._candidates.masks
-        # However many things fit, none that seems whole is passed over, unless a leading candidate stands for it.
-        others = masks.distinct(order)
-        others = others[(wholeness[others] > 0) & (masks.ious[others, :first].max(1) < _SAME_IOU)]
+        # However many things fit, none that is whole or fits well is left out, unless a leading one stands for it.
+        close = (rough > max(rough.max() - config.close_margin, 0)) & (wholeness > config.least_wholeness)
+        others = masks.distinct(np.append(order, first + np.flatnonzero((close & ~listed)[first:])))
+        others = others[((wholeness > 0) | close)[others] & (masks.ious[others, :first].max(1) < _SAME_IOU)]
         return np.union1d(order[: config.length], others)
 
     def _rough(self, phrases: list[str]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A request's target is grounded here, among the things that its container and its exclusions leave."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +9,13 @@ from position3d_ros.cloud.bounds import Volume
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.language.request import Intent, Request
 from position3d_ros.models.model import Model, Prediction
-from position3d_ros.models.result import Status, decide
+from position3d_ros.models.result import GroundedObject, Status, decide
 from position3d_ros.models.scene import Scene
+from position3d_ros.segmentation.candidates import Candidates
 
 _MAY_BE_EXCLUDED = 0.03  # a score; to take what was ruled out is worse than to leave out one thing too many
+_PART_SHARE, _PART_REACH = 0.7, 0.08  # of its whole's points or length, at most; and how far beyond its box it may lie
+_UNSURE = 0.5  # the factor on the score of a part whose whole is not FOUND
 _SAME_IOU = 0.4
 _KIND_MARGIN = 2.5  # logits below a noun's best match
 
@@ -21,6 +25,8 @@ def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarr
     allowed = np.ones(scene.token_count, bool) if among is None else among
     if request.container and not scene.frame.room:  # there it is more often a part of the room than a thing
         allowed = allowed & _inside(model, scene, request.container)
+    if request.part and (inventory := model.inventory(scene)):
+        return _predict_part(model, scene, inventory.candidates, request, allowed)
     target = request.target
     if request.withdrawn and _lacks_noun(model, target):
         target = with_noun(model, scene, target, head_noun(model.predict(scene, request.withdrawn).name))
@@ -73,9 +79,38 @@ def of_one_kind(model: Model, scene: Scene, name: str) -> np.ndarray:
     return np.isin(np.arange(scene.token_count), fitting)
 
 
-def _predict(model: Model, scene: Scene, text: str, among: np.ndarray) -> Prediction:
+def _predict_part(
+    model: Model, scene: Scene, candidates: Candidates, request: Request, among: np.ndarray
+) -> Prediction:
+    """Ground the whole thing, and then the part among what lies on it. The part is no surer than its whole."""
+    inner = model.read(request.whole)  # which may be a part itself
+    nested = inner.part and len(inner.whole) < len(request.whole)
+    asked = Request(Intent.GET, request.whole)
+    result = decide(
+        scene, predict_target(model, scene, replace(asked, part=inner.part, whole=inner.whole) if nested else asked)
+    )
+    wholes = result.objects or result.alternatives[: result.contenders * (result.status is Status.AMBIGUOUS)]
+    parents, sureness = np.full(scene.token_count, -1), np.zeros(scene.token_count)
+    for whole in reversed(wholes):
+        own = _lying_on(candidates, whole)
+        parents[own], sureness[own] = whole.id, 1 if result.objects else _UNSURE
+    prediction = _predict(model, scene, re.sub("^its ", "the ", request.part), among & (parents >= 0), part=True)
+    confidence = prediction.confidence * (sureness * (prediction.masks > 0.5)).max(1, initial=0)
+    return replace(prediction, confidence=confidence, parents=parents, any_will_do=request.intent is Intent.ANY)
+
+
+def _lying_on(candidates: Candidates, whole: GroundedObject) -> np.ndarray:
+    """Which tokens [S] are a small share of a thing's points, or are small and in its box. A handle may stand out."""
+    masks, boxes = candidates.masks, candidates.visible_boxes
+    shares = masks.shares[:, list(whole.tokens)].sum(1)
+    near = Volume(whole.box, _PART_REACH * whole.box.size.max()).contains(np.array([box.center for box in boxes]))
+    short = np.array([box.size.max() for box in boxes]) < _PART_SHARE * whole.box.size.max()
+    return ((shares > 0.7) | (near & short)) & (masks.sizes <= _PART_SHARE * len(whole.indices))
+
+
+def _predict(model: Model, scene: Scene, text: str, among: np.ndarray, part: bool = False) -> Prediction:
     if among.any():
-        return model.predict(scene, text, among)
+        return model.predict(scene, text, among, part)
     return Prediction(np.zeros((0, scene.token_count)), np.zeros(0), several=False)
 
 

@@ -20,6 +20,7 @@ from position3d_ros.nn.cuda_graphs import CudaGraph
 
 SHIPPED_READER = Path(__file__).parents[1] / "weights" / "minilm" / "reader.safetensors"
 _NONE, _TARGET, _EXCLUDED, _OTHER, _DESTINATION = range(len(WORD_ROLES))
+_PART, _WHOLE = 1, 2
 _ACTING = (*DESCRIBING, Intent.IT, Intent.YES, Intent.OTHER)  # which may lead to a pick
 
 
@@ -38,7 +39,7 @@ class Reader:
     @torch.inference_mode()
     def read(self, text: str, calibration: ReaderCalibration, expects_reply: bool = False) -> Request:
         pieces, offsets, word_ids = self._encoder.split_one(text)
-        intents, relations, roles, containers = (values[0].cpu().numpy() for values in self._read(pieces))
+        intents, relations, roles, containers, parts = (values[0].cpu().numpy() for values in self._read(pieces))
         intents[list(Intent).index(Intent.REPLY)] += calibration.unasked_reply * (not expects_reply)
         intent = _intent(dict(zip(Intent, softmax(intents), strict=True)), calibration)
         words = [list(own) for word, own in groupby(range(len(word_ids)), word_ids.__getitem__) if word is not None]
@@ -51,6 +52,10 @@ class Reader:
         target, destination = (" ".join(_runs(text, spans, role == own)) for own in (_TARGET, _DESTINATION))
         if intent in DESCRIBING and not any(map(str.isalnum, target)):
             return Request(Intent.CHAT)
+        marked = np.array([parts[own].mean(0) for own in words])
+        marked[:, _PART] += calibration.keep * (marked.argmax(1) == _WHOLE).any()  # what has a whole has a part
+        marks = marked.argmax(1) * (role == _TARGET)
+        part, whole = (" ".join(_runs(text, spans, marks == mark)) for mark in (_PART, _WHOLE))
         return Request(
             intent,
             target * (intent in DESCRIBING),
@@ -59,6 +64,7 @@ class Reader:
             destination,
             RELATIONS[relations.argmax()] * bool(destination),
             withdrawn[-1] if withdrawn else "",
+            *((part, whole) if part and whole else ()),
         )
 
 

@@ -1,5 +1,6 @@
 """The reader's network is MiniLM under low-rank adapters (LoRA; Hu et al., 2022), with small heads on top."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ class Reading(NamedTuple):
     relation: Tensor  # [B, len(RELATIONS)]
     roles: Tensor  # [B, T, len(WORD_ROLES)]
     container: Tensor  # [B, T]
+    parts: Tensor  # [B, T, 3]: a word names neither, a part, or the thing that this is a part of
 
 
 class _Adapter(nn.Module):
@@ -48,6 +50,22 @@ class _Adapted(nn.Module):
         return self.frozen(x) + self.adapter.up(self.adapter.down(x))
 
 
+class _PartTagger(nn.Module):
+    """It reads two of MiniLM's layers and the words around each word, so that it can learn without the adapters."""
+
+    def __init__(self, width: int, hidden: int = 96) -> None:
+        super().__init__()
+        self.input, self.output = nn.Linear(2 * width, hidden), nn.Linear(hidden, 3)
+        self.windows = nn.ModuleList(nn.Conv1d(hidden, hidden, 3, padding=gap, dilation=gap) for gap in (1, 2, 4))
+        self.summary = nn.Linear(hidden, hidden)
+
+    def forward(self, layers: Sequence[Tensor], valid: Tensor) -> Tensor:
+        words = self.input(torch.cat([layers[1], layers[-2]], -1).float()) * valid
+        for window in self.windows:
+            words = (words + window(words.mT).mT.relu()) * valid
+        return self.output((words + self.summary(words.amax(1, keepdim=True))).relu())
+
+
 class ReaderNetwork(nn.Module):
     """It holds only what is trained. MiniLM's own weights stay outside it, and so out of its checkpoint."""
 
@@ -64,6 +82,7 @@ class ReaderNetwork(nn.Module):
         )
         self.utterance = mlp(2 * width, width // 2, len(Intent) + len(RELATIONS))
         self.word = mlp(width, width // 3, len(WORD_ROLES) + 1)
+        self.parts = _PartTagger(width)
 
     def adapt(self, bert: Any, merged: bool) -> Any:
         """Return a copy of MiniLM that has the adapters. For serving they are `merged` into it, and cost no time."""
@@ -81,7 +100,9 @@ class ReaderNetwork(nn.Module):
         return copy
 
     def forward(self, adapted: Any, pieces: Pieces) -> Reading:
-        states, valid = bert_states(adapted, *pieces)[-1].float(), pieces.valid[..., None]
+        layers = bert_states(adapted, *pieces)
+        states, valid = layers[-1].float(), pieces.valid[..., None]
         utterance = self.utterance(torch.cat([states[:, 0], (states * valid).sum(1) / valid.sum(1)], 1))
         words = self.word(states)
-        return Reading(utterance[:, : len(Intent)], utterance[:, len(Intent) :], words[..., :-1], words[..., -1])
+        intent, relation = utterance[:, : len(Intent)], utterance[:, len(Intent) :]
+        return Reading(intent, relation, words[..., :-1], words[..., -1], self.parts(layers, valid))

@@ -39,3 +39,5 @@ class Request:
     destination: str = ""
     relation: str = ""  # to the destination; one of RELATIONS
     withdrawn: str = ""  # the last other thing before the target, whose noun "no, the black one" leaves out
+    part: str = ""  # if a part of a thing is meant, the words for that part
+    whole: str = ""  # and those for the thing

@@ -42,6 +42,7 @@ class Prediction:
     doubt: str = ""  # why an arm must not act on this prediction, however high its scores
     weakest_anchor: tuple[str, float] = ("", 1.0)  # the anchor's phrase that fits anything least, and how well
     name: str = ""  # the phrase that names the target, if there is one
+    parents: np.ndarray | None = None  # [S], if the sentence names the thing that its target is a part of
     any_will_do: bool = False  # whether the best may be taken in spite of its rivals
 
 
@@ -79,8 +80,13 @@ class Model(Protocol[Encoding]):
         """Say what an utterance asks for."""
         ...
 
-    def predict(self, scene: Scene[Encoding], text: str, among: np.ndarray | None = None) -> Prediction:
-        """Ground a description in a complete scene. With the mask `among` [S], only those tokens can be its target."""
+    def predict(
+        self, scene: Scene[Encoding], text: str, among: np.ndarray | None = None, part: bool = False
+    ) -> Prediction:
+        """Ground a description in a complete scene. With the mask `among` [S], only those tokens can be its target.
+
+        `part` says that the target is a part of a thing, so that a whole thing is not to be preferred.
+        """
         ...
 
     def inventory(self, scene: Scene[Encoding]) -> Inventory | None:

@@ -156,7 +156,9 @@ def decide(scene: Scene, prediction: Prediction) -> Result:
         message += f" ({prediction.doubt})"
     if scene.cloud is not None and scene.cloud.rgb is None:
         message += " (the cloud has no colour, so answers are weaker)"
-    described = [describe(scene, score, tokens) for score, tokens in candidates[: count + MAX_ALTERNATIVES]]
+    described = [
+        describe(scene, score, tokens, prediction.parents) for score, tokens in candidates[: count + MAX_ALTERNATIVES]
+    ]
     anchors = [describe(scene, fit, np.array([token])) for token, fit in prediction.anchors.items()] if count else []
     if any(found.truncated for found in described[:count]):
         message += " (truncated: part of it is cut off, so its centroid and box are unreliable)"
@@ -184,14 +186,17 @@ def _merge(scene: Scene, prediction: Prediction) -> list[tuple[float, np.ndarray
     return candidates
 
 
-def describe(scene: Scene, score: float, tokens: np.ndarray) -> GroundedObject:
+def describe(scene: Scene, score: float, tokens: np.ndarray, parents: np.ndarray | None = None) -> GroundedObject:
+    """`parents` [S] take the place of the scene's own."""
     main, indices = int(tokens[scene.masks.sizes[tokens].argmax()]), scene.masks.union(tokens)
     points = (
         np.zeros((0, 3)) if scene.cloud is None else scene.cloud.xyz.reshape(-1, 3).take(indices, 0).astype(np.float64)
     )
     box = scene.box(tokens, points)
     centroid = np.full(len(points), 1 / len(points)) @ points if len(points) else box.center
-    whole = -1 if scene.parents is None or len(tokens) > 1 else scene.parents[main]
+    if parents is None and len(tokens) == 1:
+        parents = scene.parents
+    whole = -1 if parents is None else parents[main]
     parent, truncated = describe(scene, score, np.array([whole])) if whole >= 0 else None, scene.truncated[tokens].any()
     return GroundedObject(
         main, score, indices, centroid, box, bool(truncated), tokens=tuple(tokens.tolist()), parent=parent

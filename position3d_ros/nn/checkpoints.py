@@ -45,6 +45,13 @@ def read_provenance(path: Path) -> dict[str, Any]:
         return json.loads(file.metadata().get("provenance", "{}"))
 
 
+def write_blend(tuned: Path, start: Path, share: float, target: Path) -> None:
+    """Move fine-tuned weights back towards their start by this share, so that less of what they knew is lost."""
+    (tensors, facts), earlier = read_tensors(tuned), read_tensors(start)[0]
+    mixed = {name: x.lerp(earlier[name].to(x), share) if x.is_floating_point() else x for name, x in tensors.items()}
+    write_tensors(target, mixed, facts, read_provenance(tuned) | {"share_of_start": share})
+
+
 def copy_in_half_precision(source: Path, target: Path) -> None:
     """A batch norm's running variance stays as it is, since it may outgrow the format."""
     tensors, facts = read_tensors(source)

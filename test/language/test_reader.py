@@ -13,7 +13,7 @@ from position3d_ros.data.utterances.sampler import Sampler
 from position3d_ros.evaluation.reading import score_reader
 from position3d_ros.language.reader import SHIPPED_READER, Reader, ReaderConfig
 from position3d_ros.language.request import DESCRIBING, Intent, Request
-from position3d_ros.nn.checkpoints import read_provenance
+from position3d_ros.nn.checkpoints import read_provenance, read_tensors
 from position3d_ros.training.provenance import digest
 from position3d_ros.training.reader import make_batch, train_reader
 
@@ -39,7 +39,7 @@ def test_voices_that_it_was_not_trained_on(grounder, in_rooms):
         ("grab the cork in the vase", Request(Intent.GET, "the cork in the vase", (), "the vase")),
         ("set it behind the toaster", Request(Intent.IT, "", (), "", "the toaster", "behind")),
         ("switch the heater off", Request(Intent.GET, "the heater")),
-        ("wipe the cupboard's door", Request(Intent.GET, "the cupboard's door")),
+        ("wipe the cupboard's door", Request(Intent.GET, "the cupboard's door", part="door", whole="the cupboard")),
         ("get me something from the cabinet", Request(Intent.GET, "the cabinet")),
         ("get me something from the bowl", Request(Intent.GET, "something from the bowl")),
         ("hang this on the coat stand", Request(Intent.IT, "", (), "", "the coat stand", "on")),
@@ -52,6 +52,24 @@ def test_voices_that_it_was_not_trained_on(grounder, in_rooms):
 )
 def test_what_stands(grounder, text, request_):
     assert replace(grounder.model.read(text), withdrawn="") == request_
+
+
+@pytest.mark.parametrize(
+    ("text", "part", "whole"),
+    [
+        ("unscrew the cap of the flask behind the toaster", "the cap", "the flask behind the toaster"),
+        ("the wheelbarrow's wheel", "wheel", "the wheelbarrow"),
+        ("carry the bucket by its handle", "its handle", "the bucket"),
+        ("grab the mug by the kettle", "", ""),
+        ("my uncle's scarf", "", ""),
+        ("the taller of the two vases", "", ""),
+        ("the spoon to the left of the bowl", "", ""),
+        ("the jar of honey", "", ""),
+    ],
+)
+def test_a_part_is_told_from_its_whole(grounder, text, part, whole):
+    request = grounder.model.read(text)
+    assert (request.part, request.whole) == (part, whole)
 
 
 def test_every_voice_is_marked_as_model_written_and_the_held_out_ones_exist():
@@ -78,6 +96,19 @@ def test_labels_follow_the_word_pieces(grounder):
     batch = make_batch([said], grounder.model.encoders.text)
     assert batch.roles.tolist() == [[-1, 0, 1, 1, 1, 1, 1, 0, 4, 4, -1]]
     assert batch.container.tolist() == [[0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0]]
+
+
+def test_labels_mark_a_part_and_its_whole(grounder):
+    said = Utterance.parse(Intent.GET, "pick [T:the cup] up [T:by the rim]")
+    assert make_batch([said], grounder.model.encoders.text).parts.tolist() == [[0, 0, 2, 2, 0, 0, 1, 1, 0]]
+
+
+def test_training_only_the_parts_leaves_all_else_as_it_was(tmp_path):
+    before, after = (
+        read_tensors(path)[0] for path in (SHIPPED_READER, train_reader(tmp_path, 2, SHIPPED_READER, (), True))
+    )
+    changed = [name for name, tensor in after.items() if not tensor.equal(before[name].float())]
+    assert changed and all(name.startswith("parts.") for name in changed)
 
 
 def test_a_short_run_can_be_served(grounder, tmp_path):

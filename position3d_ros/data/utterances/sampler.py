@@ -10,6 +10,7 @@ from position3d_ros.data.generator.language.vocabulary import items
 from position3d_ros.data.generator.language.wording import Text, mistyped
 from position3d_ros.data.generator.rooms.kinds import NAMES
 from position3d_ros.data.utterances.corpus import Utterance
+from position3d_ros.data.utterances.marks import GRIPS, OWNERS, PARTS
 from position3d_ros.language.request import RELATIONS, Intent
 
 _FILLERS = items("um, uh, uh, er, erm, like, hmm, you know")
@@ -21,6 +22,13 @@ _CONTAINERS = items("bin, tray, box, bowl, basket, drawer, crate, pot, pan, bag,
 _VESSELS = items("bin, tray, box, bowl, basket, crate, pot, pan, bag, tub, bucket, cup, jar, tin, plate, dish, carton")
 _STORES = items("fridge, freezer, oven, microwave, dishwasher, dryer, cupboard, cabinet, wardrobe, dresser, locker")
 _FETCHINGS = items("get, get me, grab, grab me, take, fetch, fetch me, bring me, give me, can you get me, i need")
+_HOLDINGS = items("hold @ by #, grab @ by #, take @ by #, lift @ by #, pick @ up by #, carry @ by #, grip @ by #")
+_HANDLINGS = items("pull @, press @, turn @, push @, lift @, wipe @, unscrew @, touch @, hold @, take off @, close @")
+_NO_PARTS = items("""
+the taller of the two #s, the left one of the #s, one of the #s, the top # of the pile, the last # of the row
+the smallest of the #s, a picture of a #, the middle one of the three #s, the bag of #s, the pile of #s, the box of #s
+the back of the #, the left of the two #s, the end of the #, the stack of #s, the # of the room, the photo of the #
+""")
 _UNSPECIFIED = items("something, something, something, something to eat, something small, some stuff, a snack")
 _PREPOSITIONS = dict(
     zip(
@@ -64,7 +72,7 @@ class Sampler:
 
     def __call__(self, rng: random.Random) -> Utterance:
         makers = (self._swapped, self._from_grammar, self._joined, self._statement, self._contrast, self._indirect)
-        utterance = rng.choices((*makers, _out_of), [56, 16, 7, 7, 4, 7, 3])[0](rng)
+        utterance = rng.choices((*makers, _out_of, self._part), [54, 15, 7, 7, 4, 7, 3, 13])[0](rng)
         return _roughened(rng, utterance)
 
     def _swapped(self, rng: random.Random, pool: list[Utterance] | None = None) -> Utterance:
@@ -154,6 +162,27 @@ class Sampler:
             .replace("@", f"[T:{_name(rng)}]"),
         ]
         return Utterance.parse(Intent.GET, rng.choice(frames))
+
+    def _part(self, rng: random.Random) -> Utterance:
+        """Ask for a part of a thing, or for something whole in much the same words."""
+        draw, thing = rng.random(), self._description(rng, brief=rng.random() < 0.6)
+        part = rng.choice(PARTS if rng.random() < 0.88 else vocabulary.NOUNS)
+        part = f"{rng.choice([*_SIDES, *COLOUR_NAMES, 'top', 'bottom', 'upper'])} " * (rng.random() < 0.25) + part
+        if draw < 0.17:  # "by" also says what a thing is near
+            grip = f"{rng.choice(['the', 'the', 'its'])} {rng.choice(GRIPS)}" if draw < 0.12 else f"the {_name(rng)}"
+            order = rng.choice(_HOLDINGS).replace("@", f"[T:{thing}]").replace("by #", f"[T:by {grip}]")
+            return Utterance.parse(Intent.GET, order.replace("] [T:", " "))
+        owner = f"{rng.choice(['the', 'my'])} {rng.choice(OWNERS)}'s {_name(rng)}"
+        forms = {
+            f"the {part} of {thing}": 40,
+            f"the {_name(rng)}'s {part}": 18,
+            f"the {rng.choice(GRIPS)} of the {rng.choice(_FURNITURE)}'s {part}": 2,
+            f"the {rng.choice(GRIPS)} of the {part} of the {_name(rng)}": 2,
+            owner: 9,
+            rng.choice(_NO_PARTS).replace("#", rng.choice(vocabulary.NOUNS + _FURNITURE)): 12,
+        }
+        frame = rng.choice(rng.choice([["@"], _HANDLINGS, grammar.ORDERS, grammar.ORDERS + grammar.STATEMENTS]))
+        return Utterance.parse(Intent.GET, frame.replace("@", f"[T:{rng.choices([*forms], [*forms.values()])[0]}]"))
 
     def _contrast(self, rng: random.Random) -> Utterance:
         """Name one thing against another, which is taken back or ruled out."""

@@ -21,7 +21,7 @@ from position3d_ros.language.phrases import Span, fill_channels, mark_words, rea
 from position3d_ros.language.spelling import Speller
 from position3d_ros.models.model import HeatMap, Prediction
 from position3d_ros.models.open.anchors import find_anchors, resolve_place, restricted, shortlist, weakest_anchor
-from position3d_ros.models.open.extents import settle_extents
+from position3d_ros.models.open.extents import extent_prior, settle_extents
 from position3d_ros.models.open.features import LayoutFeatures, layout_features, working_frame
 from position3d_ros.models.open.network import EncodedScene, OpenConfig, OpenNetwork
 from position3d_ros.models.position3d.explanation import layer_maps
@@ -32,10 +32,15 @@ from position3d_ros.segmentation.candidates import Candidates
 from position3d_ros.segmentation.layout import Layout
 
 _TOKEN_STEP = 40  # for CUDA graphs, scenes are padded to a multiple of this
+_MOST_LACKING = 5.0  # logits of wholeness
 Features = TypeVar("Features")
 
 
 class Decoder(Protocol[Features]):
+    def spell(self, text: str) -> str:
+        """Correct its slips of spelling."""
+        ...
+
     def encode(self, candidates: Candidates) -> Features:
         """Do all that does not depend on the text."""
         ...
@@ -47,6 +52,7 @@ class Decoder(Protocol[Features]):
         appearance: Appearance,
         text: str,
         among: np.ndarray,
+        part: bool,
         thresholds: StatusThresholds,
     ) -> Prediction: ...
 
@@ -81,6 +87,9 @@ class Position3DDecoder:
         self._read, self._decode = CudaGraph(self._tagged), CudaGraph(self._decoded)
         self._decode_every = CudaGraph(partial(self._decoded, every=True))
 
+    def spell(self, text: str) -> str:
+        return self.speller(text, frozenset())
+
     def encode(self, candidates: Candidates) -> EncodedScene:
         """Encode the salient candidates, which every sentence is held against."""
         return self._tokens(candidates.layout.take(np.arange(candidates.salient)))
@@ -93,20 +102,22 @@ class Position3DDecoder:
         appearance: Appearance,
         text: str,
         among: np.ndarray,
+        part: bool,
         thresholds: StatusThresholds,
     ) -> Prediction:
         config, layout = self.config, candidates.layout
         text = self.speller(text, frozenset(re.findall("[a-z]+", " ".join(candidates.labels or ()).lower())))
         words, spans, offsets = self._tag(text)
         phrases = [text[span.start : span.end] for span in spans]
-        matches = _match(appearance, phrases, among)
+        prior = extent_prior(candidates, among, part)
+        matches = _match(appearance, phrases, among, prior)
         spans = [resolve_place(span, row, layout, config.place_share) for span, row in zip(spans, matches, strict=True)]
         is_target = np.array([span.role == "target" for span in spans], bool)
         matches[is_target] = restricted(matches[is_target], among)
         chosen = shortlist(spans, matches[:, : candidates.leading], candidates.salient, config.shortlist_margin)
         certainty = np.ones(len(candidates))
         if candidates.added:
-            chosen, matches, certainty = settle_extents(spans, matches, candidates, chosen, among, self.extents)
+            chosen, matches, certainty = settle_extents(spans, matches, candidates, chosen, among, prior, self.extents)
         chosen = chosen if among[chosen].any() else np.union1d(chosen, candidates.masks.distinct(np.flatnonzero(among)))
         tokens = (
             features if np.array_equal(chosen, np.arange(candidates.salient)) else self._tokens(layout.take(chosen))
@@ -136,6 +147,9 @@ class Position3DDecoder:
         if len(named) and appearance.sure_match is not None:
             # The network goes by which thing fits a name best. Only the size of the match tells a look-alike from it.
             logits = logits + np.minimum(np.where(masks > 0.5, named.max(0), -np.inf).max(1) - appearance.sure_match, 0)
+        if candidates.added:  # a sliver or a clump is less likely to be what was meant
+            lacking = (self.extents.sure_wholeness - prior[chosen[seeds[real]]]).clip(0, _MOST_LACKING)
+            logits = logits - self.extents.score_wholeness * lacking
         confidence = expit(logits) * certainty[chosen[seeds[real]]] ** self.extents.doubt_power
         seed = int(seeds[real][confidence.argmax()])
         best, count = int(chosen[seed]), int(counts[1:].argmax()) + 1 if counts[0] < 0.5 else 0
@@ -206,10 +220,10 @@ class Position3DDecoder:
         return [replace(layer, heat=_over_all(layer.heat, chosen, len(candidates))) for layer in maps]
 
 
-def _match(appearance: Appearance, phrases: list[str], among: np.ndarray) -> np.ndarray:
+def _match(appearance: Appearance, phrases: list[str], among: np.ndarray, prior: np.ndarray) -> np.ndarray:
     if not phrases:
         return np.zeros((0, len(among)))
-    return appearance.look(phrases, among) if appearance.look else appearance.matcher.match(phrases)
+    return appearance.look(phrases, among, prior) if appearance.look else appearance.matcher.match(phrases)
 
 
 def _over_all(values: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from position3d_ros.segmentation.candidates import Candidates
 _SAME_IOU, _ALIKE_IOU = 0.5, 0.6  # of two phrases' extents of one thing; and of extents that share their best match
 _REPLACED_SHARE, _REPLACED_IOU = 0.5, 0.3  # of a leading candidate that a settled extent stands in for
 _OUTVOTED = -5.0  # the logit that is left to an extent that has lost
+_QUALITY_WEIGHT, _NO_PART = 3.0, -10.0  # of an image mask that may be a part; and the logit of all else
 _FIRST = 100.0  # logits
 
 
@@ -22,20 +23,30 @@ class Extents(NamedTuple):
     certainty: np.ndarray  # [S], the probability that a chosen one has about the extent that the target means
 
 
+def extent_prior(candidates: Candidates, among: np.ndarray, part: bool) -> np.ndarray:
+    """The logit [S] that a candidate is the kind of extent that is asked for: a whole thing, or a part `among` some."""
+    if candidates.wholeness is None or candidates.evidence is None:
+        return np.zeros(len(candidates))
+    if not part:
+        return candidates.wholeness
+    source, quality, _ = candidates.evidence
+    return np.where(among, np.where(source == "images", _QUALITY_WEIGHT * (quality - 0.6), -1), _NO_PART)
+
+
 def settle_extents(
     spans: Sequence[Span],
     matches: np.ndarray,
     candidates: Candidates,
     context: np.ndarray,
     among: np.ndarray,
+    wholeness: np.ndarray,
     calibration: ExtentCalibration,
 ) -> Extents:
     """Of the overlapping candidates that a phrase fits, keep the one that is best matched and most whole.
 
     `context` are the leading candidates that would be weighed otherwise. Those stay that nothing stands in for.
     """
-    masks, wholeness = candidates.masks, candidates.wholeness
-    assert wholeness is not None
+    masks = candidates.masks
     matches = matches + calibration.scrap_penalty * np.minimum(wholeness, 0) * candidates.is_object
     # Among so many, the best match is higher than any that the decoder has learned from.
     matches -= calibration.squeeze * (matches.max(1, keepdims=True) - calibration.usual_match).clip(0)

@@ -77,20 +77,26 @@ class OpenModel:
         return scene.point_tokens
 
     def read(self, text: str, expects_reply: bool = False) -> Request:
-        return self.reader.read(text, self.calibration.reader, expects_reply)
+        request = self.reader.read(text, self.calibration.reader, expects_reply)
+        if request.part and (spelt := self.decoder.spell(text)) != text:  # "the mug lfet of the kettle" names no part
+            again = self.reader.read(spelt, self.calibration.reader, expects_reply)
+            return replace(request, part=again.part, whole=again.whole)
+        return request
 
     def inventory(self, scene: Scene[OpenEncoding]) -> Inventory:
         candidates, appearance, _ = scene.encoding
         assert appearance
         return Inventory(candidates, appearance.matcher.match, appearance.present)
 
-    def predict(self, scene: Scene[OpenEncoding], text: str, among: np.ndarray | None = None) -> Prediction:
+    def predict(
+        self, scene: Scene[OpenEncoding], text: str, among: np.ndarray | None = None, part: bool = False
+    ) -> Prediction:
         (candidates, appearance, features), thresholds = scene.encoding, self.calibration.status
         assert appearance
         if candidates.kind == "room":
             thresholds = replace(thresholds, found=max(thresholds.found, self.calibration.rooms.found))
         among = np.ones(len(candidates), bool) if among is None else among
-        return self.decoder.predict(features, candidates, appearance, text, among, thresholds)
+        return self.decoder.predict(features, candidates, appearance, text, among, part, thresholds)
 
     def _scene(
         self, cloud: PointCloud | None, source: CloudView | Detections, stopwatch: Stopwatch

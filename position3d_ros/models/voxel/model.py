@@ -117,7 +117,9 @@ class VoxelModel:
         return None
 
     @torch.inference_mode()
-    def predict(self, scene: Scene[VoxelEncoding], text: str, among: np.ndarray | None = None) -> Prediction:
+    def predict(
+        self, scene: Scene[VoxelEncoding], text: str, among: np.ndarray | None = None, part: bool = False
+    ) -> Prediction:
         pieces = moved_to(self.network.text.split([text]), self.device)
         masks, confidence, several = scene.encoding.answer(Pieces(*(padded(x, PIECE_STEP, 1) for x in pieces)))
         weight = self.config.negative_weight

@@ -47,7 +47,7 @@ def augment_scene(segmented: SegmentedScene, rng: random.Random, count: int, lab
         splits, scraps = (
             (rng.uniform(0, 0.35), rng.randint(0, 14))
             if segmented.room
-            else (rng.choice([0, 0, 0.1]), rng.choice([0, 0, 0, 1, 3]))
+            else (rng.choice([0, 0, 0.1]), rng.choice([0, 0, 1, 3, 8]))
         )
         draws = np.random.default_rng(rng.getrandbits(32))
         segmented = segmented.most_salient(MAX_TOKENS * 3 // 4).broken(draws, splits, scraps).most_salient(MAX_TOKENS)

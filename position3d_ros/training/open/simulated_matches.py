@@ -21,7 +21,7 @@ class _ErrorProfile(NamedTuple):
     noise: tuple[float, float]
 
 
-_CROPS = _ErrorProfile(2.0, (1.5, 5.0), -3.0, -2.0, -5.5, 0.12, 0.02, (0.8, 1.9))
+_CROPS = _ErrorProfile(2.0, (1.5, 5.0), -3.0, -2.0, -5.5, 0.12, 0.05, (0.8, 1.9))
 _ROOMS = _ErrorProfile(1.5, (0.0, 2.5), -5.0, -1.8, -5.5, 0.05, 0.22, (1.2, 2.2))
 
 

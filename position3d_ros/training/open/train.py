@@ -41,6 +41,7 @@ _PHRASES_FILE = "phrases.safetensors"
 _MAX_DECODER_SCENES = 4000  # of each kind
 _GROUPINGS, _ROOMS, _DECODER = ("grouping-1", "grouping-2"), "rooms", "decoder"  # as `--only` names the networks
 _LATER_RATE = 0.4  # of a schedule's peak rate, for a network that has been trained before
+_LATER_CPU_RATE = 0.08  # the same for a CPU's batches, which are up to ten times smaller
 Config = TypeVar("Config")
 
 
@@ -76,7 +77,8 @@ def train_open(job: Job, machines: Machines) -> None:
             rooms.write_phrases(graphs / _PHRASES_FILE, device)
 
     def fit_network(name: str, task: TrainingTask, schedule: Schedule) -> None:
-        schedule = replace(schedule, rate=schedule.rate * (_LATER_RATE if start else 1)).limited(job.max_steps)
+        later = _LATER_RATE if device.type == "cuda" else _LATER_CPU_RATE
+        schedule = replace(schedule, rate=schedule.rate * (later if start else 1)).limited(job.max_steps)
         fit(task, schedule, machines, job.run / files[name], job.data_description, start and start / files[name])
 
     for name in sorted(members.keys() & files.keys()):

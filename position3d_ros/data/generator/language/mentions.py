@@ -101,16 +101,31 @@ class Namer:
             return None
         others = () if mention.vague else tuple(i for i in (*mention.fits, *mention.resembles) if i != thing)
         mention, draw = replace(mention, fits=(thing,), resembles=others), self.rng.random()
-        if draw < 0.5:
+        if draw < 0.35:
             return replace(mention, before=f"{self.rng.choice(words.MODIFIERS)} {mention.before}".strip())
-        having = self.rng.choice(["with the", "with a", "with", "w/"])
+        having = self.rng.choice(["with the", "with the", "with a", "with a", "with", "w/", "that has a", "wearing a"])
         part = f"{having} {self.accents[thing]} {self.rng.choice(words.PARTS)}"
+        if self.rng.random() < 0.5:
+            part = self._print_or_state(having)
         if draw > 0.88 and not self.aliases:
             modifier = self.rng.choice([*words.MODIFIERS, "little", "big", "the"])
             part = f"with {modifier} {words.plural(self.rng.choice(words.NOUNS))}"
         return replace(
             mention,
-            after=f"{mention.after} {part if not 0.72 < draw <= 0.88 else self.rng.choice(words.DETAILS)}".strip(),
+            after=f"{mention.after} {part if not 0.78 < draw <= 0.88 else self.rng.choice(words.DETAILS)}".strip(),
+        )
+
+    def _print_or_state(self, having: str) -> str:
+        rng = self.rng
+        brand = "".join(rng.choices(words.SYLLABLES, k=rng.randint(2, 3)))
+        return rng.choice(
+            [
+                f"{having} {rng.choice(words.NOUNS)} {rng.choice(words.PRINTED_ON)}",
+                f"{having} {rng.choice([*words.MODIFIERS, 'long', 'short', 'little'])} {rng.choice(words.PARTS)}",
+                f"{having} {rng.choice(words.PARTS)}",
+                f"{rng.choice(words.INSCRIPTIONS)} {rng.choice([brand, rng.choice(words.MASS_NOUNS + words.NOUNS)])}",
+                rng.choice(words.STATES),
+            ]
         )
 
     def by_purpose(self, thing: int) -> Mention | None:
@@ -125,7 +140,7 @@ class Namer:
     def by_attribute(self, thing: int, vague: bool = True) -> Mention | None:
         mention = self.anything() if vague and self.rng.random() < 0.12 else self.by_noun(thing)
         draw = self.rng.random()
-        if draw < 0.3 and self.invent:
+        if draw < 0.45 and self.invent:
             return self.detailed(mention, thing)
         coloured = self.coloured(mention, self.instances[thing].colour)
         return self.detailed(coloured, thing) if coloured and draw > 0.9 else coloured

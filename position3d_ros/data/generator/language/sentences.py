@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from position3d_ros.data.dataset import Instance, Sentence
-from position3d_ros.data.generator.language import discourse, grammar
+from position3d_ros.data.generator.language import discourse, grammar, indirect
 from position3d_ros.data.generator.language import vocabulary as words
 from position3d_ros.data.generator.language.clauses import GRADED, NEARER, Clauses
 from position3d_ros.data.generator.language.descriptions import description, false_description
@@ -56,6 +56,9 @@ class Speaker:
             ("negation", 2.5, partial(discourse.contrast, self.namer, facts)),
             ("ordinal", 1.5, partial(discourse.in_row, self.namer, facts)),
             ("attribute", 2, partial(discourse.afterthought, self.namer, facts)),
+            ("relation", 4, partial(indirect.by_support, self.namer, facts)),
+            ("name", 3, partial(indirect.by_need, self.namer, facts)),
+            ("name", 1.5, partial(indirect.with_idle_place, self.namer, facts)),
             ("absent", 1.5, partial(discourse.no_request, self.namer, facts)),
             ("plural", 0.7, partial(discourse.all_but, self.namer, facts)),
             ("plural", 8, self._plural),

@@ -53,9 +53,25 @@ rectangular, cylindrical, pointy, thin, thick, narrow, soft, fluffy, empty, full
 crumpled, folded, old, new, fancy, electric, cordless, stuffed, toy, dark, pale, silver, golden, beige, teal
 upside-down
 """)
-PARTS = items(
-    "lid, cap, handle, label, rim, top, logo, stripe, stripes, dots, sticker, lettering, base, cover, band, tip"
-)
+PARTS = items("""
+lid, cap, handle, label, rim, top, logo, stripe, stripes, dots, sticker, lettering, base, cover, band, tip, handles
+grip, blade, spout, strap, tab, ring, button, buttons, wheels, legs, stem, neck, nozzle, trigger, cord, hat, face, ears
+spine, seat, frame, knob, pattern, print, wrapper, bristles, laces, zip, edge, lining, bottom, head, leaves, cushion
+screen
+""")
+PRINTED_ON = items("""
+on the cover, on the front, on the side, on the label, on the lid, on the back, printed on it, drawn on it, on its side
+on the packet, on the wrapper, painted on it, pictured on it, stuck to it
+""")
+INSCRIPTIONS = items("that says, marked, labelled, labeled, saying, that reads, with the word, branded, called")
+STATES = items("""
+that is half full, that's been opened, that is still sealed, with nothing in it, that is switched on, that got squashed
+that has been used, with a dent, with a crack, that is torn, that looks new, still in its wrapper, with the lid off
+""")
+VERBS = items("""
+cut, open, wipe, fix, stir, pour, carry, measure, write on, clean, tighten, hang up, dry, peel, hold, store, wrap, mark
+light, sweep, glue, charge, mix, water, drill, paint, cover, weigh, serve, eat, drink, scrub, sharpen, tie, heat, make
+""")
 DETAILS = items("""
 with a handle, with a lid, with a spout, with a straw, with wheels, with a logo on it, with writing on it, with stars
 with a picture of a cat, with the hearts, with a zigzag pattern, with holes in it, with the price tag, with two handles
