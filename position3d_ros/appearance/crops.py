@@ -24,7 +24,6 @@ _SPACING_SAMPLES = 300
 @dataclass(frozen=True)
 class CropConfig:
     margin: PositiveFloat = 1.35  # a crop's side, over its object's
-    rendered_margin: PositiveFloat = 1.35  # the same for a rendering
     # The surroundings fade towards grey, so that a large neighbour does not lend its name. A rendering is coarser,
     # and needs more of its context.
     photograph_fade: Probability = 0.6
@@ -80,7 +79,7 @@ def render_crop(
         low, high = (local[:, :2] / depth[:, None]).min(0), (local[:, :2] / depth[:, None]).max(0)
         axes = look_at(np.array([*(low + high) / 2, 1]) @ axes, up)
     distance, spacing = float(np.median(depth)), config.splat_size * point_spacing(own)
-    field = float((high - low).max()) * config.rendered_margin + 2 * spacing / distance
+    field = float((high - low).max()) * config.margin + 2 * spacing / distance
     side = int(np.clip(config.oversampling * field * distance / spacing, 16, PATCH_SIZE * PATCHES))
     index, projected = project(xyz, axes, side / field, side, side, 0.8 * float(depth.min()))
     values = np.column_stack([rgb[index], member[index]]).astype(np.float32)

@@ -69,9 +69,9 @@ class CropAppearance:
 @dataclass(frozen=True)
 class RoomAppearanceConfig:
     name: Literal["semantics and crops"] = "semantics and crops"
-    # A scan shows several layers at once, so its points seem closer together than they are. Its furniture is often
-    # too coarse to be known without what stands around it.
-    crops: CropConfig = CropConfig(splat_size=1.35, rendered_margin=1.6)
+    # A room's voxels are too coarse for more patches to tell. A scan shows several layers at once, so its points seem
+    # closer together than they are.
+    crops: CropConfig = CropConfig(rendered_patches=10, splat_size=1.35)
     min_voxels: PositiveInt = 60  # a crop of fewer shows nothing
 
 
