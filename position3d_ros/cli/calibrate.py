@@ -71,11 +71,9 @@ def _with_threshold(calibration: Calibration, found: float) -> Calibration:
 
 
 def _outcomes(grounder: Grounder, benchmarks: list[Benchmark], part: str) -> dict[str, list[Outcome]]:
-    """They are keyed by set and form. A shuffled frame is left out, since it is answered much as the frame itself."""
+    """They are keyed by folder. Each scene is taken as it was recorded, which is its first form."""
     sets = {}
     for benchmark in benchmarks:
-        forms = tuple(form for form in forms_of(benchmark) if form != "shuffled")
-        for form, scores in evaluate(grounder, benchmark, part, forms).items():
-            outcomes = [replace(own, scene=f"{benchmark.folder}/{own.scene}") for own in scores.outcomes]
-            sets[f"{benchmark.folder}, {form}"] = outcomes
+        (scores,) = evaluate(grounder, benchmark, part, forms_of(benchmark)[:1]).values()
+        sets[str(benchmark.folder)] = [replace(own, scene=f"{benchmark.folder}/{own.scene}") for own in scores.outcomes]
     return sets
