@@ -110,3 +110,12 @@ def test_a_part_comes_with_its_parent_and_is_never_the_whole(grounder, scene, ta
 @pytest.mark.parametrize("text", ["the handle of the kettle", "the lid of the banana"])
 def test_a_part_that_is_not_there_is_not_found(grounder, scene, text):
     assert grounder.ground(scene, text).status is not Status.FOUND
+
+
+def test_an_exception_holds_for_a_part_too(grounder, scene, tabletop):
+    text = "the handle of the mug, not the red one"
+    assert grounder.model.read(text).part and grounder.model.read(text).excluded
+    result = grounder.ground(scene, text)
+    parents = [result.mask_of([found.parent]) for found in result.objects + result.alternatives]
+    assert all(iou(parent, tabletop.masks["red mug"]) < 0.1 for parent in parents)
+    assert iou(parents[0], tabletop.masks["white mug"]) > 0.7

@@ -20,6 +20,7 @@ from position3d_ros.grounder import Grounder
 from position3d_ros.models.loading import run_folder
 from position3d_ros.models.runs import NAME, read_calibration, read_run, write_run
 
+_LEAST_THRESHOLD = 0.55  # what is only put up for confirmation scores up to 0.5, and must never be FOUND
 _ONLY_FOR_TRAINING = shutil.ignore_patterns("graphs", "tensorboard", "*.state", ".lock")
 
 
@@ -31,7 +32,7 @@ def run(options: Namespace) -> None:
         raise ModelError(f"{options.out} lies within the run; choose a folder outside it")
     facts = read_run(source)
     before = read_calibration(source, OpenCalibration if facts["model"] == NAME else Calibration)
-    least = min(before.status.fits, before.status.found)
+    least = min(_LEAST_THRESHOLD, before.status.found)
     with TemporaryDirectory(dir=options.out.parent) as scratch:  # so that the run appears whole, or not at all
         copy = shutil.copytree(source, Path(scratch) / "run", ignore=_ONLY_FOR_TRAINING, copy_function=shutil.copyfile)
         write_run(copy, facts, _with_threshold(before, least))

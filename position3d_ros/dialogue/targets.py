@@ -9,7 +9,7 @@ from position3d_ros.cloud.bounds import Volume
 from position3d_ros.geometry.boxes import Box
 from position3d_ros.language.request import Intent, Request
 from position3d_ros.models.model import Model, Prediction
-from position3d_ros.models.result import GroundedObject, Status, decide
+from position3d_ros.models.result import GroundedObject, Result, Status, decide
 from position3d_ros.models.scene import Scene
 from position3d_ros.segmentation.candidates import Candidates
 
@@ -23,10 +23,10 @@ _KIND_MARGIN = 2.5  # logits below a noun's best match
 def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarray | None = None) -> Prediction:
     """With the mask `among` [S], only those tokens can be the target."""
     allowed = np.ones(scene.token_count, bool) if among is None else among
-    if request.container and not scene.frame.room:  # there it is more often a part of the room than a thing
-        allowed = allowed & _inside(model, scene, request.container)
     if request.part and (inventory := model.inventory(scene)):
         return _predict_part(model, scene, inventory.candidates, request, allowed)
+    if request.container and not scene.frame.room:  # there it is more often a part of the room than a thing
+        allowed = allowed & _inside(model, scene, request.container)
     target = request.target
     if request.withdrawn and _lacks_noun(model, target):
         target = with_noun(model, scene, target, head_noun(model.predict(scene, request.withdrawn).name))
@@ -43,7 +43,7 @@ def predict_target(model: Model, scene: Scene, request: Request, among: np.ndarr
         excluded = np.any([_ruled_out(model, scene, phrase, prediction.name) for phrase in request.excluded], 0)
         if excluded.any():  # a stated number is of the whole group
             prediction = replace(_predict(model, scene, target, allowed & ~scene.masks.covered(excluded)), count=0)
-    return replace(prediction, any_will_do=True, several=False, count=0) if request.intent is Intent.ANY else prediction
+    return _as_asked(prediction, request)
 
 
 def with_noun(model: Model, scene: Scene, reply: str, name: str) -> str:
@@ -79,24 +79,37 @@ def of_one_kind(model: Model, scene: Scene, name: str) -> np.ndarray:
     return np.isin(np.arange(scene.token_count), fitting)
 
 
+def _as_asked(prediction: Prediction, request: Request) -> Prediction:
+    return replace(prediction, any_will_do=True, several=False, count=0) if request.intent is Intent.ANY else prediction
+
+
 def _predict_part(
     model: Model, scene: Scene, candidates: Candidates, request: Request, among: np.ndarray
 ) -> Prediction:
     """Ground the whole thing, and then the part among what lies on it. The part is no surer than its whole."""
-    inner = model.read(request.whole)  # which may be a part itself
-    nested = inner.part and len(inner.whole) < len(request.whole)
-    asked = Request(Intent.GET, request.whole)
-    result = decide(
-        scene, predict_target(model, scene, replace(asked, part=inner.part, whole=inner.whole) if nested else asked)
-    )
+    result = _ground_whole(model, scene, request)
     wholes = result.objects or result.alternatives[: result.contenders * (result.status is Status.AMBIGUOUS)]
-    parents, sureness = np.full(scene.token_count, -1), np.zeros(scene.token_count)
+    parents = np.full(scene.token_count, -1)
     for whole in reversed(wholes):
-        own = _lying_on(candidates, whole)
-        parents[own], sureness[own] = whole.id, 1 if result.objects else _UNSURE
-    prediction = _predict(model, scene, re.sub("^its ", "the ", request.part), among & (parents >= 0), part=True)
-    confidence = prediction.confidence * (sureness * (prediction.masks > 0.5)).max(1, initial=0)
-    return replace(prediction, confidence=confidence, parents=parents, any_will_do=request.intent is Intent.ANY)
+        parents[_lying_on(candidates, whole)] = whole.id
+    text, among = re.sub("^its ", "the ", request.part), among & (parents >= 0)
+    prediction = _predict(model, scene, text, among, part=True)
+    if request.excluded and among.any():
+        excluded = np.any([_ruled_out(model, scene, phrase, prediction.name, among) for phrase in request.excluded], 0)
+        prediction = replace(_predict(model, scene, text, among & ~scene.masks.covered(excluded), part=True), count=0)
+    confidence = prediction.confidence * (1 if result.objects else _UNSURE)
+    return _as_asked(replace(prediction, confidence=confidence, parents=parents), request)
+
+
+def _ground_whole(model: Model, scene: Scene, request: Request) -> Result:
+    """An exception may speak of the part or of its whole, so it is held against the wholes only if several fit."""
+    asked, inner = Request(Intent.GET, request.whole, container=request.container), model.read(request.whole)
+    if inner.part and len(inner.whole) < len(request.whole):  # it is a part itself
+        asked = replace(asked, part=inner.part, whole=inner.whole)
+    result = decide(scene, predict_target(model, scene, asked))
+    if request.excluded and result.contenders > 1:
+        return decide(scene, predict_target(model, scene, replace(asked, excluded=request.excluded)))
+    return result
 
 
 def _lying_on(candidates: Candidates, whole: GroundedObject) -> np.ndarray:
@@ -118,9 +131,10 @@ def _lacks_noun(model: Model, description: str) -> bool:
     return model.read(description, expects_reply=True).intent is Intent.REPLY
 
 
-def _ruled_out(model: Model, scene: Scene, phrase: str, name: str) -> np.ndarray:
-    """Which tokens [S] a phrase rules out of the things called `name`."""
-    prediction = model.predict(scene, with_noun(model, scene, phrase, name) if _lacks_noun(model, phrase) else phrase)
+def _ruled_out(model: Model, scene: Scene, phrase: str, name: str, parts: np.ndarray | None = None) -> np.ndarray:
+    """Which tokens [S] a phrase rules out of the things called `name`, or of the `parts` [S] that are called so."""
+    text = with_noun(model, scene, phrase, name) if _lacks_noun(model, phrase) else phrase
+    prediction = model.predict(scene, text, parts, parts is not None)
     return contenders(prediction) & (prediction.confidence.max() >= _MAY_BE_EXCLUDED)
 
 

@@ -51,6 +51,7 @@ def test_the_command_writes_a_run_that_serves_and_leaves_its_source_alone(geomet
     assert main([*command, "--wrong", "0.2"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert Grounder(tmp_path / "run", "cpu").calibration.status.found == report["found"] != report["before"]
+    assert report["found"] > 0.5  # the most that an answer scores if it is only put up for confirmation
     assert next(iter(report["sets"].values()))["cross-validated"]["found"] > 0
     assert main(command) == 1 and "exists" in capsys.readouterr().err
     assert before == {path: path.read_bytes() for path in geometric_run.iterdir()}
