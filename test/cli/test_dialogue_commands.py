@@ -18,7 +18,7 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture
-def position3d(grounder, table, capsys, monkeypatch, tmp_path):
+def position3d(grounder, without_images, table, capsys, monkeypatch, tmp_path):
     """This runs a command on the table with the model that is loaded already, and returns its two outputs."""
     monkeypatch.setattr("position3d_ros.grounder.Grounder", lambda *_: grounder)
     monkeypatch.chdir(tmp_path)

@@ -107,11 +107,11 @@ def test_the_qos_follows_the_publisher(robot, small, qos):
     assert robot.ask_about(near, "the banana").success
 
 
-def test_a_map_that_was_published_once_does_not_age(small):
+def test_a_map_that_was_published_once_does_not_age(small, geometric_run):
     robot = Robot("map")
     robot.camera = robot.node.create_publisher(PointCloud2, "points", LATCHED)
     robot.publish(small.cloud, age=500)
-    with grounding_node("map", "max_cloud_age:=0.5"), robot:
+    with grounding_node("map", "max_cloud_age:=0.5", f"model:={geometric_run}"), robot:
         response = robot.ask("the banana")
         assert response.status == Response.FOUND
         assert "latched map that is" in response.message
@@ -229,8 +229,8 @@ def test_parameters_have_descriptions_and_ranges(robot):
     assert (timeout.floating_point_range[0].to_value, max_points.integer_range[0].from_value) == (3600, 1)
 
 
-def test_deadlines_hold_while_simulated_time_stands_still(small):
-    with grounding_node("sim", "use_sim_time:=true"), Robot("sim") as robot:
+def test_deadlines_hold_while_simulated_time_stands_still(small, geometric_run):
+    with grounding_node("sim", "use_sim_time:=true", f"model:={geometric_run}"), Robot("sim") as robot:
         assert robot.ask("the banana", not_before=NEVER, timeout=0.3).status == Response.TIMEOUT
         robot.start_camera()
         response = robot.ask_about(small.cloud, "the banana")

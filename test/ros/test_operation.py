@@ -142,6 +142,7 @@ def test_simulated_time_that_jumps_back_drops_the_scene(robot, cloud):
         robot.set(use_sim_time=False)
 
 
+@pytest.mark.usefixtures("without_images")
 def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(grounder, cloud, monkeypatch):
     def no_memory(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
@@ -167,6 +168,7 @@ def test_running_out_of_memory_fails_one_request_and_cleanup_frees_the_model(gro
 
 
 @pytest.mark.parametrize("change", ["reset", "workspace"])
+@pytest.mark.usefixtures("without_images")
 def test_an_answer_about_a_scene_that_was_dropped_meanwhile_is_not_given(grounder, cloud, monkeypatch, change):
     began, go_on = threading.Event(), threading.Event()
     monkeypatch.setattr("position3d_ros.ros.node.answering.Grounder", lambda *_: grounder)
